@@ -1,0 +1,1 @@
+"""Individualized treatment rules for two or more arms."""

@@ -1,0 +1,1 @@
+"""Learners: each turns a task into a rule."""

@@ -1,0 +1,1 @@
+"""Models of what is not the rule: assignment, outcome and dropout."""

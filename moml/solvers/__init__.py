@@ -1,0 +1,1 @@
+"""Minimisers of penalised, weighted margin losses. They see arrays only."""
