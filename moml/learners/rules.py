@@ -1,0 +1,56 @@
+"""Rules whose scores are linear in some features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..features import FeatureMap, Standardised
+from ..folds import blocks
+from ..study import Array
+from .task import Rule
+
+
+@dataclass(frozen=True)
+class LinearRule:
+    coef: Array  # (p + 1, k) in the covariates' own units, the intercept first
+
+    def scores(self, x: Array) -> Array:
+        return x @ self.coef[1:] + self.coef[0]
+
+    def uses(self, p: int) -> Array:
+        return self.coef[1:].any(axis=1)
+
+
+@dataclass(frozen=True)
+class BasisRule:
+    features: FeatureMap
+    coef: Array  # (d + 1, k), the intercept first
+
+    def scores(self, x: Array) -> Array:
+        parts = [self.features.transform(x[b]) @ self.coef[1:] for b in blocks(len(x), 2048)]
+        return np.concatenate(parts) + self.coef[0]
+
+    def uses(self, p: int) -> Array:
+        return self.features.uses(p)
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A weighted sum of named rules' scores."""
+
+    names: tuple[str, ...]
+    weights: Array
+    rules: tuple[Rule, ...]
+
+    def scores(self, x: Array) -> Array:
+        return np.tensordot(self.weights, [rule.scores(x) for rule in self.rules], axes=1)
+
+    def uses(self, p: int) -> Array:
+        return np.logical_or.reduce([rule.uses(p) for rule in self.rules])
+
+
+def rule_on(features: FeatureMap, coef: Array) -> Rule:
+    """The rule with these coefficients on the features, in the covariates' units if linear."""
+    if isinstance(features, Standardised):
+        return LinearRule(features.original(coef))
+    return BasisRule(features, coef)

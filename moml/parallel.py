@@ -1,0 +1,67 @@
+"""Workers and the progress bar."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+_progress: ContextVar[bool | str] = ContextVar("progress", default=False)
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, which must be loaded first
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def working(n_jobs: int | None, progress: bool | str) -> Iterator[None]:
+    """Set the workers and the bar for the work inside.
+
+    Linear algebra runs on one thread: that is faster on matrices of our size, and sums then
+    round alike on any number of workers.
+    """
+    jobs, shown = _jobs.set(n_jobs), _progress.set(progress)
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _jobs.reset(jobs)
+        _progress.reset(shown)
+
+
+def progress_bar(iterable: Iterable[T], total: int, label: str) -> Iterator[T]:
+    """Iterate under one bar, which "auto" shows only after two seconds. Inner loops get none."""
+    setting = _progress.get()
+    if not setting:
+        yield from iterable
+        return
+    from tqdm.autonotebook import tqdm
+
+    _progress.set(False)
+    try:
+        delay = 2 if setting == "auto" else 0
+        with tqdm(iterable, total=total, desc=label, delay=delay, leave=False) as bar:
+            yield from bar
+    finally:
+        _progress.set(setting)
+
+
+def _alone(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    with working(1, False):
+        return function(*arguments)
+
+
+def spread(function: Callable[..., T], calls: Sequence[tuple[Any, ...]], label: str) -> list[T]:
+    """Call the function on each tuple of arguments, through joblib's current backend."""
+    from joblib import Parallel, delayed
+
+    pool = Parallel(n_jobs=_jobs.get(), return_as="generator")
+    results = pool(delayed(_alone)(function, arguments) for arguments in calls)
+    return list(progress_bar(results, len(calls), label))
