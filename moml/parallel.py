@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from numbers import Integral
 from typing import Any, TypeVar
+
+from .errors import MomlError
 
 T = TypeVar("T")
 
@@ -27,6 +30,10 @@ def working(n_jobs: int | None, progress: bool | str) -> Iterator[None]:
     Linear algebra runs on one thread: that is faster on matrices of our size, and sums then
     round alike on any number of workers.
     """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or not n_jobs):
+        raise MomlError(f"n_jobs={n_jobs!r} cannot be used. Give a count, or -1 for every core.")
+    if progress not in (True, False, "auto"):
+        raise MomlError(f"progress={progress!r} is not known. Use True, False or 'auto'.")
     jobs, shown = _jobs.set(n_jobs), _progress.set(progress)
     try:
         with _thread_pools().limit(limits=1, user_api="blas"):

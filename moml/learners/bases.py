@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..features import FeatureMap, Nystrom, Standardised, Warp, gaussian, squared_distances
+from ..features import Boxes, FeatureMap, Nystrom, Standardised, Terms, Warp, gaussian, squared_distances
 from ..losses import simplex
 from ..options import Gaussian, Options
 from ..search import Dictionary, Term, search_rows
@@ -12,7 +12,7 @@ from .task import Task
 EXACT_ROWS = 400
 NEIGHBOURS = 5  # an anchor is the centre of this many patients, so it is no one's record
 SAMPLE = 2000  # rows that place the anchors and weigh the covariates
-P = dict(thr=1.0, bw=1.0, power=1.0, rounds=3, drop=0.03, m=80, m0=40, first=3.0, most=12)
+P = dict(thr=1.0, bw=1.0, power=1.0, rounds=3, drop=0.03, m=80, m0=40, first=3.0, most=12, shapes=('additive','gaussian','tree'), price=(0,0), add=0.5, trees=1, depth=3, leaves=8)
 
 
 def basis(task: Task, rows: Array, options: Options) -> FeatureMap:
@@ -76,6 +76,36 @@ class Explorer:
             if len(ranked) < 2 or (chance < P["thr"] and len(ranked) < P["most"]):
                 ranked.update({term.first: None, term.second: None})
         return np.array(sorted(ranked or [0]))
+
+    def constant(self) -> Terms:
+        return self.dictionary.basis([])[0]
+
+    def additive(self, rows: Array) -> Terms:
+        """The lines, products and curves that stand out."""
+        terms = [term for chance, term in self.terms(rows) if chance < P["add"]]
+        return self.dictionary.basis(terms[:20])[0]
+
+    def tree(self, rows: Array) -> Boxes:
+        """The nodes of a small regression tree of the advantages on the promising covariates."""
+        from sklearn.tree import DecisionTreeRegressor
+
+        columns, inside = self.columns(rows), np.flatnonzero(rows[self.rows])
+        x, linear = self.x[inside][:, columns], self.dictionary.warp.linear
+        centre, scale = linear.centre[columns], linear.scale[columns]
+        leaves = int(np.clip(len(inside) ** 0.5 / 4, 4, 32) * P["leaves"] / 8) + self.target.shape[1] - 1
+        grower = DecisionTreeRegressor(
+            max_leaf_nodes=leaves, min_samples_leaf=max(5, len(inside) // (12 * leaves)), random_state=0
+        )
+        target = self.target[inside] / (self.target.std() or 1)
+        tree = grower.fit((x - centre) / scale, target).tree_
+        lower, upper = (np.full((tree.node_count, len(columns)), end) for end in (-np.inf, np.inf))
+        for node in np.flatnonzero(tree.children_left > 0):
+            left, right, j = tree.children_left[node], tree.children_right[node], tree.feature[node]
+            lower[[left, right]], upper[[left, right]] = lower[node], upper[node]
+            upper[left, j] = lower[right, j] = tree.threshold[node] * scale[j] + centre[j]
+        used = np.isfinite(lower).any(axis=0)
+        share = tree.n_node_samples[1:] / len(inside)
+        return Boxes(columns[used], lower[1:, used], upper[1:, used], share)
 
     def weighted_kernel(self, rows: Array, anchors: int | None = None) -> Nystrom:
         """A kernel with a weight per covariate: the fitted function's squared gradient."""

@@ -1,6 +1,6 @@
 """Rules whose scores are linear in some features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,3 +54,24 @@ def rule_on(features: FeatureMap, coef: Array) -> Rule:
     if isinstance(features, Standardised):
         return LinearRule(features.original(coef))
     return BasisRule(features, coef)
+
+
+@dataclass(frozen=True)
+class Reordered:
+    rule: Rule
+    order: Array
+
+    def scores(self, x: Array) -> Array:
+        return self.rule.scores(x)[:, self.order]
+
+    def uses(self, p: int) -> Array:
+        return self.rule.uses(p)
+
+
+def reordered(rule: Rule, order: Array) -> Rule:
+    """The rule with its arms in the given order."""
+    if isinstance(rule, LinearRule | BasisRule):
+        return replace(rule, coef=rule.coef[:, order])
+    if isinstance(rule, Blend):
+        return replace(rule, rules=tuple(reordered(part, order) for part in rule.rules))
+    return Reordered(rule, order)

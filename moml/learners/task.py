@@ -1,7 +1,7 @@
 """What every learner is given, and what it returns."""
 
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -38,6 +38,12 @@ class Task:
     def splits(self) -> int:
         """How many splits there are; none when there is nothing to tune."""
         return int(self.fold.max()) + 1
+
+    def with_arms(self, order: Array) -> Self:
+        """The task with its arms in the given order."""
+        names = ("positive", "negative", "reward", "mass", "allowed", "propensity")
+        parts = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: a[:, order] for name, a in parts.items() if a is not None})
 
     def training(self) -> Array:
         """(splits + 1, n): the training rows of each split, and last those of the final fit."""

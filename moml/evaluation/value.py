@@ -1,0 +1,189 @@
+"""The mean outcome under a rule and under its rivals, with paired differences."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..cohort import Cohort
+from ..nuisance.dropout import Followed
+from ..scores import doubly_robust
+from ..study import Array
+
+ESTIMATORS = ("doubly_robust", "ipw")
+INSTABILITY = 2.0
+MOST_INFLATION = 0.9
+
+
+class Estimate(NamedTuple):
+    value: float
+    influence: Array  # (n,) the patients' shares of its error, which sum to 0
+    untried: Array  # (n,) given an arm that patients like them practically never had
+    cost: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is needed to score any recommendations for a cohort."""
+
+    cohort: Cohort
+    followed: Followed
+    mean: Array  # (n, k) from a model that did not see the patient
+    sign: float
+
+    @cached_property
+    def scores(self) -> Array:
+        return doubly_robust(self.cohort, self.followed, self.mean)
+
+    @cached_property
+    def weight(self) -> Array:
+        return self.cohort.study.weight / self.cohort.study.weight.sum()
+
+    @cached_property
+    def spread(self) -> float:
+        """The outcome's standard deviation."""
+        return float(self.followed.y[self.followed.weight > 0].std())
+
+    def estimate(self, choice: Array | None, estimator: str) -> Estimate:
+        """The value, net of cost, of giving each patient that arm; None is the arm received."""
+        study, w, y = self.cohort.study, self.weight, self.followed.y
+        rows, given = np.arange(study.n), study.arm if choice is None else choice
+        if estimator == "ipw":
+            mass = w * self.followed.weight
+            if choice is not None:
+                mass = mass * self.cohort.inverse * (choice == study.arm)
+            mass = mass / (mass.sum() or np.nan)
+        elif choice is None:
+            mass, y = w, self.mean[rows, given] + self.followed.weight * (y - self.mean[rows, given])
+        else:
+            mass, y = w, self.scores[rows, choice]
+        value, cost = mass @ y, study.cost[given]
+        influence = mass * (y - value) - self.sign * w * (cost - w @ cost)
+        untried = self.cohort.untried[rows, given] & (choice is not None)
+        return Estimate(float(value - self.sign * w @ cost), influence, untried, float(w @ cost))
+
+    def variance(self, influence: Array) -> tuple[float, float]:
+        """The variance of an estimate, and its degrees of freedom.
+
+        Clusters get the jackknife's correction, and Satterthwaite's degrees of freedom, which
+        fall when a few clusters carry the estimate.
+        """
+        cluster = self.cohort.study.cluster
+        if cluster is None:
+            n = len(influence)
+            return float(influence @ influence * n / max(n - 1, 1)), np.inf
+        share = np.bincount(cluster, self.weight)
+        count = np.count_nonzero(share)
+        squares = (np.bincount(cluster, influence) / (1 - share).clip(1e-12)) ** 2
+        relative = squares / (squares.sum() or 1)
+        freedom = np.clip(3 / (relative @ relative or 1e-300) - 2, 2, max(count - 1, 1))
+        return float(squares.sum() * (count - 1) / count), float(freedom)
+
+
+@dataclass(frozen=True)
+class Values:
+    """Estimates for the rule (first) and its rivals. Arrays are (2, rows): value, then gain."""
+
+    names: tuple[str, ...]
+    estimate: Array
+    variance: Array
+    freedom: Array
+    cost: Array | None  # (rows,)
+    bounds: Array  # (2, rows) within which each value must lie
+
+    def table(self, level: float) -> pd.DataFrame:
+        from scipy.special import ndtri, stdtrit
+
+        se, tail = np.sqrt(self.variance), (1 + level) / 2
+        reach = se * np.where(np.isinf(self.freedom), ndtri(tail), stdtrit(self.freedom, tail))
+        (value, gain), (low, high) = self.estimate, self.bounds
+        least, most = (low - high, high - low)
+        if self.cost is not None:
+            least, most = least - np.ptp(self.cost), most + np.ptp(self.cost)
+        columns = {
+            "estimate": value.clip(low, high),
+            "se": se[0],
+            "lower": (value - reach[0]).clip(low, high),
+            "upper": (value + reach[0]).clip(low, high),
+            "gain": gain.clip(least, most),
+            "gain_se": se[1],
+            "gain_lower": (gain - reach[1]).clip(least, most),
+            "gain_upper": (gain + reach[1]).clip(least, most),
+        }
+        return pd.DataFrame(columns | ({} if self.cost is None else {"cost": self.cost}), self.names)
+
+    def best_arm(self, sign: float) -> int:
+        """The single arm with the best estimate, where there are no further rivals."""
+        return int(np.argmax(sign * self.estimate[0, 2:]))
+
+    def p_values(self) -> Array:
+        """For each row, twice the one-sided p-value for a positive gain, capped at 1."""
+        from scipy.special import stdtr
+
+        se = np.sqrt(self.variance[1])
+        t = np.divide(self.estimate[1], se, out=np.zeros(len(se)), where=se > 0)
+        return np.minimum(2 * stdtr(self.freedom[1].clip(max=1e9), -t), 1)
+
+
+def single_arms(cohort: Cohort, choice: Array) -> dict[str, Array]:
+    """Everyone on one arm, except that those not eligible for it follow the rule."""
+    labels = cohort.study.labels
+    return {f"all {label}": np.where(cohort.allowed[:, j], j, choice) for j, label in enumerate(labels)}
+
+
+def evaluate(
+    evidence: Evidence,
+    choice: Array,
+    estimator: str,
+    against: Mapping[str, Array],
+    refits: Sequence[Array] = (),
+) -> Values:
+    """Score the recommendations beside the arms received, each single arm and further rivals.
+
+    `refits` are the recommendations of the folds' rules and, last, of the final rule. Folds
+    train on one another, so the part of the error that comes from the rule's instability is
+    counted once by the usual variance and is really there twice; the refits' disagreement
+    measures it.
+    """
+    study, sign = evidence.cohort.study, evidence.sign
+    rivals = {"rule": choice, "observed": None, **single_arms(evidence.cohort, choice), **against}
+    rule = evidence.estimate(choice, estimator)
+    unstable = _instability(evidence, refits, estimator)
+    rows = []
+    for name, other in rivals.items():
+        rival = evidence.estimate(other, estimator)
+        own, freedom = evidence.variance(rival.influence)
+        paired, paired_freedom = evidence.variance(rule.influence - rival.influence)
+        if name == "rule":
+            own += min(INSTABILITY * unstable, MOST_INFLATION * own)
+        else:
+            paired += min(INSTABILITY * unstable, MOST_INFLATION * max(paired, unstable))
+        # Nothing is known of an untried arm, so its mean may be a standard deviation off.
+        doubtful = (rule.untried | rival.untried) & (True if other is None else other != choice)
+        own += (evidence.spread * evidence.weight @ rival.untried) ** 2
+        paired += (evidence.spread * evidence.weight @ doubtful) ** 2
+        gain = sign * (rule.value - rival.value) + 0.0
+        rows.append([rival.value, gain, own, paired, freedom, paired_freedom, rival.cost])
+    table = np.array(rows).T
+    bounds = np.array(study.endpoint.bounds)[:, None] - sign * table[6]
+    cost = table[6] if study.cost.any() else None
+    return Values(tuple(rivals), table[:2], table[2:4], table[4:6], cost, bounds)
+
+
+def _instability(evidence: Evidence, refits: Sequence[Array], estimator: str) -> float:
+    """The variance of the difference between a refit's value and their average's."""
+    if not len(refits):
+        return 0.0
+    influences = np.array([evidence.estimate(one, estimator).influence for one in refits])
+    influences -= influences.mean(axis=0)
+    return float(np.nansum([evidence.variance(one)[0] for one in influences]) / (len(refits) - 1))
+
+
+def averaged(repeats: Sequence[Values]) -> Values:
+    """The mean over splits. Its variance is at most the mean of theirs, which is what it gets."""
+    names = [name for name, value in vars(repeats[0]).items() if isinstance(value, np.ndarray)]
+    means = {name: np.mean([getattr(one, name) for one in repeats], axis=0) for name in names}
+    return replace(repeats[0], **means)

@@ -1,0 +1,54 @@
+"""The mean outcome under each arm, given the covariates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..features import Terms
+from ..study import Array, Study
+from . import regression
+from .dropout import Followed
+
+
+@dataclass(frozen=True)
+class OutcomeModel:
+    features: Terms
+    coef: Array  # (1 + features, k)
+    logistic: bool
+    origin: float
+    unit: float
+    bounds: tuple[float, float]
+
+    def mean(self, z: Array) -> Array:
+        """(n, k) in the outcome's units."""
+        return self.from_linear(regression.predictors(self.features, self.coef, z))
+
+    def from_linear(self, eta: Array) -> Array:
+        mean = self.origin + self.unit * (regression.expit(eta) if self.logistic else eta)
+        return mean.clip(*self.bounds)
+
+
+def fit(study: Study, followed: Followed, fold: Array) -> tuple[OutcomeModel, Array]:
+    """The model on all rows, and each row's (n, k) means with its fold left out of the fit.
+
+    Any outcome with two values gets a logistic link, so that recoding it changes nothing.
+    """
+    weight = study.weight * followed.weight
+    seen = followed.y[weight > 0]
+    low, high = seen.min(), seen.max()
+    logistic = bool(high > low and ((seen == low) | (seen == high)).all())
+    origin, unit = (low, high - low) if logistic else (seen.mean(), seen.std() or 1.0)
+    kind = regression.YesNo if logistic else regression.Response
+    found = regression.fit(
+        study.z, kind((followed.y - origin) / unit, weight, study.arm), study.k, fold
+    )
+    model = OutcomeModel(
+        found.features, found.coef, logistic, float(origin), float(unit), study.endpoint.bounds
+    )
+    return model, within_reach(model.from_linear(found.linear(study.z, fold)), seen)
+
+
+def within_reach(mean: Array, seen: Array) -> Array:
+    """Means kept near the range of the outcomes seen, so that one odd covariate does no harm."""
+    margin = np.ptp(seen) / 2
+    return mean.clip(seen.min() - margin, seen.max() + margin)

@@ -1,0 +1,67 @@
+"""The one fitting procedure. Every out-of-sample figure reruns it on fewer rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from . import scores
+from .cohort import Cohort
+from .folds import deal
+from .learners import angle, auto, chains, owl
+from .learners.rules import reordered
+from .learners.task import Learned, Task
+from .losses import Hinge
+from .nuisance import dropout, outcome
+from .nuisance.dropout import Followed
+from .nuisance.outcome import OutcomeModel
+from .options import Options
+from .study import Array, Study
+
+ONE_SPLIT = 50_000  # with more rows than this, one held-out fold is enough to tune on
+
+
+@dataclass(frozen=True)
+class Procedure:
+    options: Options
+    validation: Cohort | None = None
+
+    def fit(self, cohort: Cohort) -> tuple[Learned, OutcomeModel | None]:
+        """The rule, and the outcome model if the rule needed one."""
+        options, study = self.options, cohort.study
+        followed, fold = dropout.follow(study), inner_folds(study, options.cv)
+        model = mean = None
+        if options.reward != "raw":
+            model, mean = outcome.fit(study, followed, fold)
+        task = scores.task(cohort, followed, mean, options)
+        if (other := self.validation) is not None:
+            mean = None if model is None else model.mean(other.study.z)
+            held = scores.task(other, dropout.follow(other.study), mean, options)
+            task = scores.with_validation(task, held)
+        elif options.tuned:
+            task = replace(task, fold=fold if study.n <= ONE_SPLIT else np.where(fold, -1, 0))
+        if model is not None:
+            task = scores.normalised(task)
+        # Arms are numbered as they appear, so that even rounding is independent of their names.
+        order = pd.unique(np.r_[study.arm, np.arange(study.k)])
+        order = np.arange(study.k) if options.penalty == "l1" else order
+        learned, back = learn(task.with_arms(order), options), np.argsort(order)
+        path = {lam: coef[:, back] for lam, coef in learned.path.items()}
+        return replace(learned, rule=reordered(learned.rule, back), path=path), model
+
+
+def inner_folds(study: Study, folds: int) -> Array:
+    return deal(study.arm, study.cluster, folds)
+
+
+def outcome_model(study: Study, followed: Followed, folds: int) -> tuple[OutcomeModel, Array]:
+    """The outcome model alone, with its cross-fitted means."""
+    return outcome.fit(study, followed, inner_folds(study, folds))
+
+
+def learn(task: Task, options: Options) -> Learned:
+    if options.method == "fbsvm":
+        return chains.learn(task, options)
+    if options.method.startswith("owl") or Hinge() in options.losses:
+        return owl.learn(task, options)
+    return (auto if options.kernel == "auto" else angle).learn(task, options)

@@ -1,0 +1,87 @@
+"""From outcomes to a weight for each (patient, arm) pair, which is all that a learner sees."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .cohort import Cohort
+from .learners.task import Task
+from .nuisance.dropout import Followed
+from .options import Options
+from .study import Array
+
+
+def doubly_robust(cohort: Cohort, followed: Followed, mean: Array, robust: bool = False) -> Array:
+    """(n, k) scores in outcome units, each unbiased for the patient's mean under that arm."""
+    arm, rows = cohort.study.arm, np.arange(cohort.study.n)
+    residual, weight = followed.y - mean[rows, arm], cohort.inverse * followed.weight
+    if robust:
+        residual = _tamed(residual, weight * cohort.study.weight, arm)
+    scores = mean.copy()
+    scores[rows, arm] += weight * residual
+    return scores
+
+
+def _tamed(residual: Array, weight: Array, arm: Array) -> Array:
+    """Residuals clipped in each arm, and shifted back to that arm's mean.
+
+    The bound grows with the arm's size, so the rule still aims at the mean in a large study.
+    """
+    tamed = residual.copy()
+    for j in np.unique(arm[weight > 0]):
+        rows = np.flatnonzero((arm == j) & (weight > 0))
+        r, w = residual[rows], weight[rows]
+        reach, clipped = 2.5 * max(len(rows) / 200, 1) ** 0.25, r
+        for _ in range(3):
+            bound = reach * np.sqrt(np.mean(clipped**2))
+            clipped = r.clip(-bound, bound)
+        tamed[rows] = clipped + w @ (r - clipped) / w.sum()
+    return tamed
+
+
+def task(cohort: Cohort, followed: Followed, mean: Array | None, options: Options) -> Task:
+    """The learning problem, so far without splits. Raw rewards need no `mean`."""
+    study, allowed = cohort.study, cohort.allowed
+    weight = study.weight[:, None]
+    received = (study.arm[:, None] == np.arange(study.k)) * (followed.weight[:, None] * weight)
+    net = (options.sign * followed.y - study.cost[study.arm])[:, None]
+    if mean is None:
+        mass = received * cohort.inverse[:, None]
+        reward = mass * net
+        positive, negative = np.maximum(reward, 0), np.maximum(-reward, 0)
+    else:
+        robust = options.kernel == "auto" and not study.endpoint.is_probability
+        gamma = options.sign * doubly_robust(cohort, followed, mean, robust) - study.cost
+        mass, reward = np.broadcast_to(weight, gamma.shape), weight * gamma
+        if options.method == "qlearning":
+            # With these weights the squared margin loss is (residual - margin)^2 + a constant.
+            residual = net - (options.sign * mean - study.cost).mean(axis=1, keepdims=True)
+            residual = residual * (followed.weight > 0)[:, None]
+            residual /= np.abs(residual).max() or 1
+            positive, negative = received * (1 + residual) / 2, received * (1 - residual) / 2
+        else:
+            positive = weight * (gamma - gamma.min(axis=1, where=allowed, initial=np.inf)[:, None])
+            negative = weight * (gamma.max(axis=1, where=allowed, initial=-np.inf)[:, None] - gamma)
+    return Task(
+        study.x, study.groups, positive * allowed, negative * allowed, reward, mass, allowed,
+        fold=np.full(study.n, -1), final=np.ones(study.n, dtype=bool),
+        propensity=cohort.propensity if mean is None else None,
+    )  # fmt: skip
+
+
+def with_validation(training: Task, validation: Task) -> Task:
+    """One task whose only split holds out the validation rows."""
+    n = len(validation.x)
+    validation = replace(validation, fold=np.zeros(n, dtype=int), final=np.zeros(n, dtype=bool))
+    joined = {
+        name: np.concatenate([values, getattr(validation, name)])
+        for name, values in vars(training).items()
+        if name != "groups" and values is not None
+    }
+    return replace(training, **joined)
+
+
+def normalised(task: Task) -> Task:
+    """The task with a mean row total of 1, so that the outcome's units do not matter."""
+    total = (task.positive + task.negative).sum(axis=1)[task.final].mean() or 1.0
+    return replace(task, positive=task.positive / total, negative=task.negative / total)
