@@ -1,0 +1,269 @@
+"""An expression bound to its columns, constants and learned state, and its evaluation."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import MomlError
+from ..limits import MAX_LEVELS, MAX_MAGNITUDE
+from ..study import Array
+from . import bases
+from .bases import STATEFUL, Basis, State
+from .functions import CONSTANTS, FACTORS, FUNCTIONS, IS_MISSING, OPERATORS, number
+from .schema import Variable, describe
+from .scope import Scope, look_up
+from .syntax import Node, parse
+from .table import Labels, Table, Values, gaps
+from .text import plain, suggestion
+
+ACROSS_ROWS = "mean median sd std var min max sum rank quantile qcut lag shift diff cumsum"
+ADVICE = {
+    **dict.fromkeys(
+        ACROSS_ROWS.split(),
+        "It would make one patient's value depend on the other rows. Use center(), scale(), "
+        "pmin(), pmax() or cut() with fixed breaks, or write the number itself.",
+    ),
+    **dict.fromkeys(("s", "rcs", "pspline", "te"), "For a smooth curve, write ns(x, df=4)."),
+    **dict.fromkeys(("offset", "strata"), "Put such covariates in adjust=."),
+    **dict.fromkeys(("isna", "isnull", "notna"), "Write is.na(x) or !is.na(x)."),
+    "isin": "Write x %in% c(1, 2).",
+    "between": "Write x >= a & x <= b.",
+    "cluster": "Name the column in cluster=.",
+    "interaction": "Write a:b.",
+    "cbind": "Give one outcome per patient.",
+    "Surv": "Surv(time, status) can only be the whole left side.",
+}
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Text that gives one value, label or row of a basis for each patient."""
+
+    text: str
+    constants: dict[str, Any] = field(default_factory=dict)  # frozen from the caller's scope
+    functions: dict[str, Any] = field(default_factory=dict)  # the caller's; cannot be saved
+    states: dict[int, State] = field(default_factory=dict)  # of its transforms, as evaluated
+
+    @cached_property
+    def tree(self) -> Node:
+        return parse(self.text)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The source columns."""
+        return tuple(name for name in self.tree.names if name not in self.constants)
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        """The source columns that must have a value: those whose gaps it does not ask about."""
+        asked = {name for n in self.tree.walk() if n.calls(*IS_MISSING) for name in n.names}
+        return tuple(name for name in self.columns if name not in asked)
+
+    def evaluate(self, values: Mapping[str, Values], filled: Mapping[str, Values]) -> Any:
+        """Its value. Required columns come from `filled` if there. The first call learns state."""
+        known = {name: values[name] for name in self.columns}
+        known |= {name: filled[name] for name in self.required if name in filled}
+        if self.tree.kind == "name" and known:
+            return known[self.tree.value]
+        with np.errstate(all="ignore"):
+            result = self._value(self.tree, known | self.constants, [])
+        rows = result.codes if isinstance(result, Labels) else result
+        if not isinstance(result, Basis) and getattr(rows, "ndim", 0) != 1:
+            raise MomlError(f"{self.text} does not give one value per row. Use a column in it.")
+        return result
+
+    def _value(self, node: Node, known: Mapping[str, Any], transforms: list[Node]) -> Any:
+        if node.kind in ("name", "literal"):
+            return known[node.value] if node.kind == "name" else node.value
+        args, options = [], {}
+        for arg in node.args:
+            if arg.kind == "keyword":
+                options[arg.value] = self._value(arg.args[0], known, transforms)
+            else:
+                args.append(self._value(arg, known, transforms))
+        try:
+            if node.kind in OPERATORS:
+                return OPERATORS[node.kind](*args, **options)
+            if node.value in self.functions:
+                return _call_user(self.functions[node.value], args, options)
+            options = {key.replace(".", "_"): one for key, one in options.items()}
+            if node.calls(*STATEFUL):
+                state = self.states.setdefault(len(transforms), {})
+                transforms.append(node)
+                return bases.apply(node.value, state, number(args[0]), *args[1:], **options)
+            if not node.calls(*FUNCTIONS):
+                raise ValueError("it is not part of the formula language")
+            return FUNCTIONS[node.value](*args, **options)
+        except Exception as error:  # the arguments, or the function itself, are the user's
+            cause = re.sub(r"^\S+\(\) ", "it ", str(error)).rstrip(".")
+            raise MomlError(f"{node.text} cannot be computed: {cause}.") from error
+
+    def check_rowwise(self, values: Mapping[str, Values], n: int) -> None:
+        """Refuse a function of the caller's whose value for a row depends on the other rows."""
+        if not self.functions:
+            return
+        whole = _comparable(self.evaluate(values, {}))
+        for row in np.unique(np.linspace(0, n - 1, 25).astype(int)):
+            alone = {name: values[name][row : row + 1] for name in self.columns}
+            try:
+                a, b = _comparable(self.evaluate(alone, {}))[..., 0], whole[..., row]
+                same = a == b if whole.dtype == object else np.allclose(a, b, 1e-9, 0, True)
+            except MomlError:
+                same = False
+            if not same:
+                raise MomlError(
+                    f"{self.text} gives a patient a value that depends on the other rows, so it "
+                    "cannot be used for new patients. Use center(), scale() or fixed numbers."
+                )
+
+
+def _comparable(value: Any) -> Array:
+    if isinstance(value, Labels):
+        return value.spread(value.levels, None)
+    return value.columns if isinstance(value, Basis) else value
+
+
+def _call_user(function: Callable[..., Any], args: list[Any], options: dict[str, Any]) -> Any:
+    """Call the user's function on Series, and read what it returns."""
+
+    def given(value: Any) -> Any:
+        if isinstance(value, Labels | np.ndarray):
+            return pd.Series(_comparable(value), copy=True)
+        return plain(value) if isinstance(value, float) else value
+
+    args, options = list(map(given, args)), {key: given(one) for key, one in options.items()}
+    result = function(*args, **options)
+    inputs = [one for one in (*args, *options.values()) if isinstance(one, pd.Series)]
+    if not inputs:
+        return _constant(result)
+    if np.ndim(result) == 0 or len(result) != len(inputs[0]):
+        raise ValueError("it must return one value per row, not a summary of the other rows")
+    if np.ndim(result) == 2:
+        return Basis(np.asarray(result, dtype=float).T)
+    found = Table(pd.DataFrame({"result": result})).column("result")
+    logical = isinstance(found, Labels) and all(isinstance(one, bool) for one in found.levels)
+    return number(found) if logical else found
+
+
+def bind(node: Node, table: Table, scope: Scope | None, user: str) -> Expression:
+    """Find each of an expression's names: among the columns first, then in the caller's scope."""
+    constants, functions = {}, {}
+    for part in node.walk():
+        name = part.value
+        if part.kind == "dot":
+            raise MomlError(f"{node.text} has a full stop inside an expression. Name the columns.")
+        if part.kind == "name" and name not in table.headers:
+            found = CONSTANTS[name] if name in CONSTANTS else _constant(look_up(name, scope))
+            if found is None or node.kind == "name":
+                raise table.absent(name, user)
+            constants[name] = found
+        elif part.kind == "call" and name not in FUNCTIONS and name not in STATEFUL:
+            functions[name] = _function(part, table, scope)
+    expression = Expression(node.text, constants, functions)
+    expression.__dict__["tree"] = node  # already parsed
+    if not expression.columns:
+        if constants:
+            raise table.absent(next(iter(constants)), user)
+        raise MomlError(f"{node.text} in {user} uses no column of the data. Name one.")
+    return expression
+
+
+def _constant(value: Any) -> Any:
+    """A number, a string or a short list of them, as plain values; else None."""
+    if isinstance(value, str | bool | np.bool_):
+        return plain(value)
+    if isinstance(value, Real):
+        return float(value)
+    listlike = isinstance(value, list | tuple | set | range) or getattr(value, "ndim", 0) == 1
+    if listlike and not isinstance(value, pd.Series) and len(value) <= MAX_LEVELS:
+        items = tuple(_constant(one) if np.isscalar(one) else None for one in value)
+        return None if None in items else items
+    return None
+
+
+def _function(call: Node, table: Table, scope: Scope | None) -> Callable[..., Any]:
+    owner, _, last = call.value.rpartition(".")
+    found = None if owner in table.headers else look_up(call.value, scope)
+    if not callable(found) or (owner and last in ACROSS_ROWS.split()):
+        hint = suggestion(call.value, [*FUNCTIONS, *STATEFUL]).strip()
+        advice = ADVICE.get(last) or hint or "Compute it as a column of the data first."
+        raise MomlError(f"{call.text} cannot be used in a formula. {advice}")
+    return found
+
+
+def label_columns(expressions: Iterable[Expression]) -> set[str]:
+    """The columns that the expressions use as labels: in `C()`, or compared with text."""
+    found: set[str] = set()
+    for expression in expressions:
+        for node in expression.tree.walk():
+            with_text = node.kind in ("==", "!=", "%in%") and any(
+                part.kind == "literal" and isinstance(part.value, str) for part in node.walk()
+            )
+            if with_text or node.calls(*FACTORS):
+                args = node.args if with_text else node.args[:1]
+                found.update(arg.value for arg in args if arg.kind == "name")
+    return found
+
+
+def describe_sources(expressions: list[Expression], table: Table) -> tuple[Variable, ...]:
+    """The schema of every column that the expressions use."""
+    labels = label_columns(expressions)
+    names = dict.fromkeys(name for one in expressions for name in one.columns)
+    return tuple(describe(table, name, name in labels) for name in names)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """An expression that gives one number per patient: an outcome, a time or a condition."""
+
+    expression: Expression
+    sources: tuple[Variable, ...]
+
+    @classmethod
+    def of(cls, node: Node, table: Table, scope: Scope | None, user: str) -> "Measure":
+        """Bind an expression to a table."""
+        expression = bind(node, table, scope, user)
+        return cls(expression, describe_sources([expression], table))
+
+    def check_rowwise(self, table: Table) -> None:
+        """Refuse a function of the caller's whose value for a row depends on the other rows."""
+        self.expression.check_rowwise({s.name: s.read(table) for s in self.sources}, table.n)
+
+    def read(self, table: Table) -> Array:
+        """A new array of finite numbers, with NaN where a missing value leaves it unknown."""
+        text = self.expression.text
+        values = {source.name: source.read(table) for source in self.sources}
+        result = self.expression.evaluate(values, {})
+        if isinstance(result, Basis):
+            raise MomlError(f"{text} gives several columns, and one is needed.")
+        if isinstance(result, Labels):
+            if not all(isinstance(level, int | float) for level in result.levels):
+                raise MomlError(
+                    f"{text} is text, and a number or a condition is needed. Say which level "
+                    f"counts, as in {text} == {result.levels[-1]!r}."
+                )
+            result = number(result)
+        stated = any(
+            n.kind == "literal" and n.value != n.value for n in self.expression.tree.walk()
+        )
+        excused = np.logical_or.reduce([gaps(one) for one in values.values()]) | stated
+        check_finite(text, np.where(excused & np.isnan(result), 0, result), table)
+        return np.array(result, dtype=np.float64)
+
+
+def check_finite(text: str, values: Array, table: Table, rows: Any = slice(None)) -> None:
+    """Refuse what an expression could not compute in the given rows of the table."""
+    fine = np.abs(values) <= MAX_MAGNITUDE
+    if not fine.all():
+        bad = np.zeros(table.n, dtype=bool)
+        bad[rows] = ~fine if fine.ndim == 1 else ~fine.all(axis=0)
+        raise MomlError(
+            f"{text} is infinite, enormous or undefined in {table.where(bad)}, as with the log of "
+            "0 or a division by 0. Correct the data or change the expression."
+        )

@@ -1,0 +1,108 @@
+"""Which rows are used: one mask for every formula, and an account of the rest."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..design.encoding import Encoding
+from ..design.expression import Measure
+from ..design.plan import Plan
+from ..design.schema import Variable, no_values, numbers
+from ..design.table import Table, gaps
+from ..errors import MomlError
+from ..study import Array
+
+MISSING = ("drop", "impute", "raise")
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of the rows and columns: given = used + empty + zero_weights + dropped."""
+
+    given: int
+    used: int
+    empty: int
+    dropped: int
+    zero_weights: int
+    missing_by_column: dict[str, int]  # among the dropped rows
+    imputed_by_column: dict[str, int]  # among the used rows
+    dropped_columns: dict[str, str] = field(default_factory=dict)
+    dot: tuple[str, ...] = ()
+
+
+def without_empty_rows(table: Table, name: str, role: str) -> Table:
+    """The rows that hold anything. Each must have a value in the named column."""
+    missing = gaps(table.column(name))
+    empty = table.empty_rows(missing)
+    if empty.all():
+        raise MomlError(f"{table.argument} has no rows. Check how it was read or filtered.")
+    if (lacking := missing & ~empty).any():
+        raise MomlError(
+            f"The {role}, column {name!r}, is missing in {table.where(lacking)}. Fill it in or "
+            "drop those rows. pandas reads a label such as 'None' or 'NA' as missing: to keep "
+            "it, read the file with keep_default_na=False, na_values=['']."
+        )
+    return table.take(~empty)
+
+
+def sampling_weights(table: Table, name: str | None) -> Array:
+    """The weights as given, checked."""
+    if name is None:
+        return np.ones(table.n)
+    weight = numbers(table, name)
+    if (bad := ~(weight >= 0)).any():
+        raise MomlError(
+            f"The weights, column {name!r}, are missing or negative in {table.where(bad)}. "
+            "Give each row a weight; 0 leaves it out."
+        )
+    if not weight.any():
+        raise MomlError(f"The weights, column {name!r}, are all 0. Give positive weights.")
+    return weight
+
+
+def select(
+    table: Table,
+    given: int,
+    designs: Iterable[Plan | Encoding],
+    missing: str,
+    conditions: Iterable[Measure] = (),
+    weights: str | None = None,
+) -> tuple[Table, Account]:
+    """The rows with a positive weight, their covariates, and a known eligibility."""
+    counted = table.take(sampling_weights(table, weights) > 0)
+    sources = {s.name: s for one in designs for s in _required(one)}
+    holes = {name: gaps(source.read(counted)) for name, source in sources.items()}
+    holes = {name: rows for name, rows in holes.items() if rows.any()}
+    fatal = {} if missing == "impute" else dict(holes)
+    for condition in conditions:
+        unknown = np.isnan(condition.read(counted))
+        for source in condition.sources:
+            if (rows := unknown & gaps(source.read(counted))).any():
+                fatal[source.name] = rows | fatal.get(source.name, False)
+    incomplete = np.zeros(counted.n, dtype=bool)
+    for name, rows in fatal.items():
+        if rows.all():
+            raise no_values(name)
+        incomplete |= rows
+    lost = _counts(fatal)
+    if incomplete.all() or (lost and missing == "raise"):
+        counts = ", ".join(f"{name!r} in {count:,}" for name, count in lost.items())
+        raise MomlError(
+            f"Values are missing in {counted.where(incomplete)}, of {counted.n:,} rows: {counts}. "
+            "Fill them in, leave those columns out, or use missing='impute'"
+            + ("." if incomplete.all() else " or 'drop'.")
+        )
+    used = counted.take(~incomplete)
+    imputed = _counts({name: rows[~incomplete] for name, rows in holes.items()})
+    dropped, zero = counted.n - used.n, table.n - counted.n
+    return used, Account(given, used.n, given - table.n, dropped, zero, lost, imputed)
+
+
+def _required(design: Plan | Encoding) -> list[Variable]:
+    required = design.required
+    return [source for source in design.sources if source.name in required]
+
+
+def _counts(rows: Mapping[str, Array]) -> dict[str, int]:
+    return {name: int(one.sum()) for name, one in rows.items() if one.any()}
