@@ -1,1 +1,51 @@
-"""Individualized treatment rules for two or more arms."""
+"""Which of several treatments is best for each patient, and how far to trust that."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import datasets
+from ._version import __version__
+from .api import moml
+from .errors import MomlError, MomlWarning
+from .losses import LUM
+from .options import Gaussian
+from .result import Result, load
+
+if TYPE_CHECKING:
+    from .classifiers import AngleClassifier, FBSVMClassifier
+    from .classify import fbsvm
+    from .screening import screen_missing
+
+__all__ = [
+    "LUM",
+    "AngleClassifier",
+    "FBSVMClassifier",
+    "Gaussian",
+    "MomlError",
+    "MomlWarning",
+    "Result",
+    "__version__",
+    "datasets",
+    "fbsvm",
+    "load",
+    "moml",
+    "screen_missing",
+]
+
+# These are imported on first use, since scikit-learn takes longer to load than all the rest.
+_DEFERRED = {
+    "AngleClassifier": "classifiers",
+    "FBSVMClassifier": "classifiers",
+    "fbsvm": "classify",
+    "screen_missing": "screening",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _DEFERRED:
+        raise AttributeError(f"module 'moml' has no attribute {name!r}")
+    return getattr(import_module(f".{_DEFERRED[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

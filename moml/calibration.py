@@ -20,7 +20,9 @@ def expected(
     mean = model.mean(z).clip(low + k * step, high - k * step)
     order = np.argsort(np.where(allowed, -scores, np.inf), axis=1, kind="stable")
     net = np.take_along_axis(np.where(allowed, sign * mean - cost, np.nan), order, axis=1)
-    middle = (np.fmin.accumulate(net, axis=1) + np.fmax.accumulate(net[:, ::-1], axis=1)[:, ::-1]) / 2
+    middle = (
+        np.fmin.accumulate(net, axis=1) + np.fmax.accumulate(net[:, ::-1], axis=1)[:, ::-1]
+    ) / 2
     ranked = (sign * (middle + cost[order])).clip(low + k * step, high - k * step)
     # Where a bound held the best arm back, the others must come down to it.
     net = np.fmin.accumulate(sign * ranked - cost[order], axis=1) - step * np.arange(k)

@@ -112,7 +112,9 @@ def split(study: Study, folds: int, repeat: int = 0) -> Array:
     check_sizes(study, folds)
     order = np.random.default_rng(repeat).permutation(study.n) if repeat else np.arange(study.n)
     fold = np.empty(study.n, dtype=np.intp)
-    fold[order] = deal(study.arm[order], None if study.cluster is None else study.cluster[order], folds)
+    fold[order] = deal(
+        study.arm[order], None if study.cluster is None else study.cluster[order], folds
+    )
     seen = dropout.known(study)
     for j, label in enumerate(study.labels):
         if len(np.unique(fold[seen & (study.arm == j)])) < 2:

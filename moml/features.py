@@ -170,7 +170,9 @@ class Boxes:
     def transform(self, x: Array) -> Array:
         inside = np.ones((len(x), len(self.offset)), dtype=bool)
         for place, j in enumerate(self.columns):
-            inside &= (x[:, j, None] > self.lower[:, place]) & (x[:, j, None] <= self.upper[:, place])
+            inside &= (x[:, j, None] > self.lower[:, place]) & (
+                x[:, j, None] <= self.upper[:, place]
+            )
         return inside - self.offset
 
     def uses(self, p: int) -> Array:

@@ -86,7 +86,11 @@ def flag(name: str, value: Any) -> bool:
 
 def whole(name: str, value: Any, least: int, most: int) -> int:
     """`value`, if it is a whole number within the bounds."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         raise MomlError(f"{name}={value!r} cannot be used. Give a whole number, {least} to {most}.")
     return int(value)
 

@@ -12,7 +12,8 @@ from .learners import angle, auto, chains, owl
 from .learners.rules import reordered
 from .learners.task import Learned, Task
 from .losses import Hinge
-from .nuisance import dropout, outcome
+from .nuisance import dropout, outcome, refine
+from .learners.bases import P
 from .nuisance.dropout import Followed
 from .nuisance.outcome import OutcomeModel
 from .options import Options
@@ -30,9 +31,34 @@ class Procedure:
         """The rule, and the outcome model if the rule needed one."""
         options, study = self.options, cohort.study
         followed, fold = dropout.follow(study), inner_folds(study, options.cv)
-        model = mean = None
-        if options.reward != "raw":
-            model, mean = outcome.fit(study, followed, fold)
+        if options.reward == "raw":
+            return self._learn(cohort, followed, None, None, fold)[0], None
+        model, mean = outcome.fit(study, followed, fold)
+        if P["robust"] and not model.logistic:
+            if calmer := refine.tamed(study, followed, mean, cohort.inverse):
+                mean = outcome.fit(study, calmer, fold)[1]
+                followed = refine.tamed(study, followed, mean, cohort.inverse) or calmer
+        learned, margins = self._learn(cohort, followed, model, mean, fold)
+        for _ in range(P["passes"]):
+            if model.logistic or margins is None or self.validation or study.n > ONE_SPLIT:
+                break
+            sharper = refine.sharpened(study, followed, mean, margins, options.sign, fold)
+            if sharper is None:
+                break
+            mean = sharper
+            learned, margins = self._learn(cohort, followed, model, mean, fold)
+        return learned, model
+
+    def _learn(
+        self,
+        cohort: Cohort,
+        followed: Followed,
+        model: OutcomeModel | None,
+        mean: Array | None,
+        fold: Array,
+    ) -> tuple[Learned, Array | None]:
+        """The rule for these outcomes and means, and its held-out margins if it has any."""
+        options, study = self.options, cohort.study
         task = scores.task(cohort, followed, mean, options)
         if (other := self.validation) is not None:
             mean = None if model is None else model.mean(other.study.z)
@@ -47,7 +73,10 @@ class Procedure:
         order = np.arange(study.k) if options.penalty == "l1" else order
         learned, back = learn(task.with_arms(order), options), np.argsort(order)
         path = {lam: coef[:, back] for lam, coef in learned.path.items()}
-        return replace(learned, rule=reordered(learned.rule, back), path=path), model
+        margins = None if learned.margins is None else learned.margins[:, back]
+        return replace(
+            learned, rule=reordered(learned.rule, back), path=path, margins=None
+        ), margins
 
 
 def inner_folds(study: Study, folds: int) -> Array:

@@ -11,32 +11,13 @@ from .options import Options
 from .study import Array
 
 
-def doubly_robust(cohort: Cohort, followed: Followed, mean: Array, robust: bool = False) -> Array:
+def doubly_robust(cohort: Cohort, followed: Followed, mean: Array) -> Array:
     """(n, k) scores in outcome units, each unbiased for the patient's mean under that arm."""
     arm, rows = cohort.study.arm, np.arange(cohort.study.n)
     residual, weight = followed.y - mean[rows, arm], cohort.inverse * followed.weight
-    if robust:
-        residual = _tamed(residual, weight * cohort.study.weight, arm)
     scores = mean.copy()
     scores[rows, arm] += weight * residual
     return scores
-
-
-def _tamed(residual: Array, weight: Array, arm: Array) -> Array:
-    """Residuals clipped in each arm, and shifted back to that arm's mean.
-
-    The bound grows with the arm's size, so the rule still aims at the mean in a large study.
-    """
-    tamed = residual.copy()
-    for j in np.unique(arm[weight > 0]):
-        rows = np.flatnonzero((arm == j) & (weight > 0))
-        r, w = residual[rows], weight[rows]
-        reach, clipped = 2.5 * max(len(rows) / 200, 1) ** 0.25, r
-        for _ in range(3):
-            bound = reach * np.sqrt(np.mean(clipped**2))
-            clipped = r.clip(-bound, bound)
-        tamed[rows] = clipped + w @ (r - clipped) / w.sum()
-    return tamed
 
 
 def task(cohort: Cohort, followed: Followed, mean: Array | None, options: Options) -> Task:
@@ -50,8 +31,7 @@ def task(cohort: Cohort, followed: Followed, mean: Array | None, options: Option
         reward = mass * net
         positive, negative = np.maximum(reward, 0), np.maximum(-reward, 0)
     else:
-        robust = options.kernel == "auto" and not study.endpoint.is_probability
-        gamma = options.sign * doubly_robust(cohort, followed, mean, robust) - study.cost
+        gamma = options.sign * doubly_robust(cohort, followed, mean) - study.cost
         mass, reward = np.broadcast_to(weight, gamma.shape), weight * gamma
         if options.method == "qlearning":
             # With these weights the squared margin loss is (residual - margin)^2 + a constant.

@@ -36,7 +36,9 @@ def cross_fit(jobs: Sequence[tuple[Procedure, Cohort, Array]]) -> list[HeldOut]:
     calls = [(*job, f) for job in jobs for f in range(job[2].max() + 1)]
     results, found = iter(spread(_without, calls, "Refitting")), []
     for _, cohort, fold in jobs:
-        rules, scores, means, choices, converged = zip(*(next(results) for _ in range(fold.max() + 1)))
+        rules, scores, means, choices, converged = zip(
+            *(next(results) for _ in range(fold.max() + 1))
+        )
         back = np.argsort(np.argsort(fold, kind="stable"))
         score, mean = np.concatenate(scores)[back], np.concatenate(means)[back]
         assert len(score) == cohort.study.n

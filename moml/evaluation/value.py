@@ -57,7 +57,10 @@ class Evidence:
                 mass = mass * self.cohort.inverse * (choice == study.arm)
             mass = mass / (mass.sum() or np.nan)
         elif choice is None:
-            mass, y = w, self.mean[rows, given] + self.followed.weight * (y - self.mean[rows, given])
+            mass, y = (
+                w,
+                self.mean[rows, given] + self.followed.weight * (y - self.mean[rows, given]),
+            )
         else:
             mass, y = w, self.scores[rows, choice]
         value, cost = mass @ y, study.cost[given]
@@ -113,7 +116,9 @@ class Values:
             "gain_lower": (gain - reach[1]).clip(least, most),
             "gain_upper": (gain + reach[1]).clip(least, most),
         }
-        return pd.DataFrame(columns | ({} if self.cost is None else {"cost": self.cost}), self.names)
+        return pd.DataFrame(
+            columns | ({} if self.cost is None else {"cost": self.cost}), self.names
+        )
 
     def best_arm(self, sign: float) -> int:
         """The single arm with the best estimate, where there are no further rivals."""
@@ -131,7 +136,9 @@ class Values:
 def single_arms(cohort: Cohort, choice: Array) -> dict[str, Array]:
     """Everyone on one arm, except that those not eligible for it follow the rule."""
     labels = cohort.study.labels
-    return {f"all {label}": np.where(cohort.allowed[:, j], j, choice) for j, label in enumerate(labels)}
+    return {
+        f"all {label}": np.where(cohort.allowed[:, j], j, choice) for j, label in enumerate(labels)
+    }
 
 
 def evaluate(

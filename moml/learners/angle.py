@@ -29,4 +29,5 @@ def learn(task: Task, options: Options) -> Learned:
     del tuner  # its copy of the features is as large as the data
     start = best.beta.mean(axis=0) if len(maps) == 1 else None
     rule, converged = margin.fit(task, maps[-1], options.penalty, best.loss, best.lam, start)
-    return Learned(rule, tuned.table(name, options.criterion), converged, tuned.at_edge, path)
+    table = tuned.table(name, options.criterion)
+    return Learned(rule, table, converged, tuned.at_edge, path, tuned.margins)

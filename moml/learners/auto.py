@@ -42,7 +42,9 @@ def learn(task: Task, options: Options) -> Learned:
     candidates.insert(0, Candidate("constant", constant, "l2", tuned, True))
     for name, shape in progress_bar(shapes.items(), len(shapes), "Tuning"):
         maps = [shape(rows) for rows in training]
-        candidates.append(Candidate(name, maps[-1], "l2", margin.Tuner(task, maps[:-1], options).run(), False))
+        candidates.append(
+            Candidate(name, maps[-1], "l2", margin.Tuner(task, maps[:-1], options).run(), False)
+        )
     weights = _stack(task, options.losses[0], [one.tuned.margins for one in candidates])
     rules, table, converged = {}, [], True
     for one, weight in zip(candidates, weights):
@@ -52,9 +54,12 @@ def learn(task: Task, options: Options) -> Learned:
         if weight:
             best = one.tuned.best
             start = best.beta.mean(axis=0) if one.shared else None
-            rules[one.name], done = margin.fit(task, one.features, one.penalty, best.loss, best.lam, start, 1e-8)
+            rules[one.name], done = margin.fit(
+                task, one.features, one.penalty, best.loss, best.lam, start, 1e-8
+            )
             converged &= done
-    return Learned(_blend(rules, weights[weights > 0], task.x), table, converged)
+    margins = np.tensordot(weights, [one.tuned.margins for one in candidates], axes=1)
+    return Learned(_blend(rules, weights[weights > 0], task.x), table, converged, margins=margins)
 
 
 def _stack(task: Task, loss: Loss, margins: list[Array]) -> Array:
@@ -70,12 +75,20 @@ def _stack(task: Task, loss: Loss, margins: list[Array]) -> Array:
     def objective(weights: Array) -> tuple[float, Array]:
         blend = weights @ u
         value = loss.weighted(blend, positive, negative).sum() / total + price @ weights
-        return value / len(rows) * 100, (u @ loss.weighted_slope(blend, positive, negative) / total + price) / len(rows) * 100
+        return value / len(rows) * 100, (
+            u @ loss.weighted_slope(blend, positive, negative) / total + price
+        ) / len(rows) * 100
 
     whole = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
     even = np.full(len(u), 1 / len(u))
     weights = minimize(
-        objective, even, jac=True, method="SLSQP", bounds=[(0, 1)] * len(u), constraints=whole, tol=1e-8
+        objective,
+        even,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * len(u),
+        constraints=whole,
+        tol=1e-8,
     ).x
     weights = np.where(weights > 0.05, weights, 0)
     return weights / weights.sum()
@@ -86,7 +99,9 @@ def _blend(rules: dict[str, Rule], weights: Array, x: Array) -> Rule:
     if set(rules) - {"constant", "linear"}:
         return Blend(tuple(rules), weights, tuple(rules.values()))
     coefs = [
-        rule.coef if isinstance(rule, LinearRule) else np.pad(rule.scores(x[:1]), ((0, x.shape[1]), (0, 0)))
+        rule.coef
+        if isinstance(rule, LinearRule)
+        else np.pad(rule.scores(x[:1]), ((0, x.shape[1]), (0, 0)))
         for rule in rules.values()
     ]
     return LinearRule(np.tensordot(weights, coefs, axes=1))

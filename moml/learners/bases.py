@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from ..features import Boxes, FeatureMap, Nystrom, Standardised, Terms, Warp, gaussian, squared_distances
+from ..features import (
+    Boxes,
+    FeatureMap,
+    Nystrom,
+    Standardised,
+    Terms,
+    Warp,
+    gaussian,
+    squared_distances,
+)
 from ..losses import simplex
 from ..options import Gaussian, Options
 from ..search import Dictionary, Term, search_rows
@@ -12,7 +21,27 @@ from .task import Task
 EXACT_ROWS = 400
 NEIGHBOURS = 5  # an anchor is the centre of this many patients, so it is no one's record
 SAMPLE = 2000  # rows that place the anchors and weigh the covariates
-P = dict(thr=1.0, bw=1.0, power=1.0, rounds=3, drop=0.03, m=80, m0=40, first=3.0, most=12, shapes=('additive','gaussian','tree'), price=(0,0), add=0.5, trees=1, depth=3, leaves=8)
+P = dict(
+    thr=1.0,
+    bw=1.0,
+    power=1.0,
+    rounds=3,
+    drop=0.03,
+    m=80,
+    m0=40,
+    first=3.0,
+    most=12,
+    shapes=("additive", "gaussian", "tree"),
+    price=(0, 0),
+    add=0.5,
+    trees=1,
+    depth=3,
+    leaves=8,
+    passes=2,
+    gate=0.93,
+    robust=1,
+    reach=2.5,
+)
 
 
 def basis(task: Task, rows: Array, options: Options) -> FeatureMap:
@@ -65,7 +94,9 @@ class Explorer:
                 features -= features[inside].mean(axis=0)
                 fitted = features @ _ridge(features[inside], self.target[inside])
                 later = self.dictionary.scan(self.target - fitted, 10.0, inside)[:40]
-                first = clear + [pair for pair in later if pair[1] not in dict(map(reversed, clear))]
+                first = clear + [
+                    pair for pair in later if pair[1] not in dict(map(reversed, clear))
+                ]
             self._found[inside.tobytes()] = first
         return self._found[inside.tobytes()]
 
@@ -92,9 +123,13 @@ class Explorer:
         columns, inside = self.columns(rows), np.flatnonzero(rows[self.rows])
         x, linear = self.x[inside][:, columns], self.dictionary.warp.linear
         centre, scale = linear.centre[columns], linear.scale[columns]
-        leaves = int(np.clip(len(inside) ** 0.5 / 4, 4, 32) * P["leaves"] / 8) + self.target.shape[1] - 1
+        leaves = (
+            int(np.clip(len(inside) ** 0.5 / 4, 4, 32) * P["leaves"] / 8) + self.target.shape[1] - 1
+        )
         grower = DecisionTreeRegressor(
-            max_leaf_nodes=leaves, min_samples_leaf=max(5, len(inside) // (12 * leaves)), random_state=0
+            max_leaf_nodes=leaves,
+            min_samples_leaf=max(5, len(inside) // (12 * leaves)),
+            random_state=0,
         )
         target = self.target[inside] / (self.target.std() or 1)
         tree = grower.fit((x - centre) / scale, target).tree_

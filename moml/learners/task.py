@@ -86,3 +86,4 @@ class Learned:
     at_edge: bool = False  # the weakest penalty tried was the best
     # Linear margin rules: lam -> (p + 1, k) coefficients, as found while tuning.
     path: dict[float, Array] = field(default_factory=dict)
+    margins: Array | None = None  # (n, k) held out, from smooth-loss learners; never saved

@@ -70,7 +70,9 @@ class Censoring(regression.Response):
         for arm in np.unique(self.arm):
             rows = np.flatnonzero(self.arm == arm)
             when, w = np.unique(self.time[rows], return_inverse=True)[1], self.weight[rows]
-            count, exposed = (np.bincount(when, a)[::-1].cumsum()[::-1] for a in (w, w * risk[rows]))
+            count, exposed = (
+                np.bincount(when, a)[::-1].cumsum()[::-1] for a in (w, w * risk[rows])
+            )
             share = np.bincount(when, w * self.y[rows]) / count
             step = -np.log1p(-share.clip(max=0.999)) if product_limit else share
             total[rows] = (step * count / exposed).cumsum()[when]

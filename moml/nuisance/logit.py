@@ -20,12 +20,12 @@ class RidgeMNLogit(MNLogit):
     ) -> None:
         super().__init__(endog, exog, hasconst=True, check_rank=False)
         self.weight, self.penalty = weight, penalty
-        self.offset = np.where(available, 0.0, -700.0).T.copy()
+        self.barrier = np.where(available, 0.0, -700.0).T.copy()
         self.centring = np.eye(self.J - 1) - 1 / self.J
         self._last: tuple[bytes, float, Array] = b"", 0.0, np.empty(0)
 
     def _log_chances(self, matrix: Array, rows: slice) -> Array:
-        eta = self.offset[:, rows].copy()
+        eta = self.barrier[:, rows].copy()
         eta[1:] += matrix.T @ self.exog[rows].T
         eta -= eta.max(axis=0)
         return eta - np.log(np.exp(eta).sum(axis=0))
@@ -33,7 +33,7 @@ class RidgeMNLogit(MNLogit):
     def chances(self, params: Array) -> Array:
         """(n, k) fitted probabilities."""
         matrix = params.reshape(self.K, -1, order="F")
-        return np.exp(self._log_chances(matrix, slice(None))).T * (self.offset.T == 0)
+        return np.exp(self._log_chances(matrix, slice(None))).T * (self.barrier.T == 0)
 
     def loglike_and_score(self, params: Array) -> tuple[float, Array]:
         if params.tobytes() != self._last[0]:
@@ -43,7 +43,9 @@ class RidgeMNLogit(MNLogit):
             for b in blocks(len(self.exog)):
                 log_chance, received = self._log_chances(matrix, b), self.wendog[b].T
                 value += (log_chance * received).sum(axis=0) @ self.weight[b]
-                score += (((received[1:] - np.exp(log_chance[1:])) * self.weight[b]) @ self.exog[b]).T
+                score += (
+                    ((received[1:] - np.exp(log_chance[1:])) * self.weight[b]) @ self.exog[b]
+                ).T
             self._last = params.tobytes(), value, score.ravel(order="F")
         return self._last[1:]
 
@@ -55,5 +57,8 @@ class RidgeMNLogit(MNLogit):
 
     def hessian(self, params: Array) -> Array:
         chance, x, arms = self.chances(params)[:, 1:].T, self.exog, range(self.J - 1)
-        parts = [[(x.T * (self.weight * chance[i] * ((i == j) - chance[j]))) @ x for j in arms] for i in arms]
+        parts = [
+            [(x.T * (self.weight * chance[i] * ((i == j) - chance[j]))) @ x for j in arms]
+            for i in arms
+        ]
         return -np.block(parts) - np.kron(self.centring, self.penalty)

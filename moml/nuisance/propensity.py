@@ -56,10 +56,14 @@ def estimate(study: Study, x: Array, available: Array) -> Logit:
     coef = to_units @ np.c_[np.zeros(p + 1), params][:, back]
     from_units = np.linalg.inv(to_units)
     converged = bool(np.abs(model.score(params)).max() < 1e-4 * n)
-    return Logit(coef, (from_units.T * ridge) @ from_units, model.chances(params)[:, back], converged)
+    return Logit(
+        coef, (from_units.T * ridge) @ from_units, model.chances(params)[:, back], converged
+    )
 
 
-def as_statsmodels(study: Study, available: Array, logit: Logit, names: list[str], name: str) -> Any:
+def as_statsmodels(
+    study: Study, available: Array, logit: Logit, names: list[str], name: str
+) -> Any:
     """The fit as a statsmodels result in the user's units, with the first arm as its base."""
     from .logit import RidgeMNLogit
 
@@ -69,7 +73,9 @@ def as_statsmodels(study: Study, available: Array, logit: Logit, names: list[str
     arms = pd.Categorical.from_codes(study.arm, [str(label) for label in study.labels])
     model = RidgeMNLogit(pd.Series(arms, name=name), design, study.weight, available, logit.penalty)
     start = (logit.coef[:, 1:] - logit.coef[:, :1]).ravel(order="F")
-    return model.fit(start, method="newton", tol=1e-6, disp=False, warn_convergence=False)
+    found = model.fit(start, method="newton", tol=1e-6, disp=False, warn_convergence=False)
+    found.set_null_options(llnull=study.weight @ np.log(shares(study))[study.arm])
+    return found
 
 
 def weight_bounds(study: Study, max_weight: float | None) -> Array:

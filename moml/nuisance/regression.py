@@ -106,7 +106,9 @@ class Model:
 
     def ridge(self, penalties: Array, response: Response) -> Array:
         """Each column's penalty. An arm without events needs a slight one to stay finite."""
-        return np.r_[np.full(self.free, 1e-6 if response.quadratic else 0.05), penalties[self.block]]
+        return np.r_[
+            np.full(self.free, 1e-6 if response.quadratic else 0.05), penalties[self.block]
+        ]
 
 
 def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Fitted:
@@ -127,7 +129,9 @@ def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Fitt
             design = model.design(z[b], response.arm[b])
             for f in range(len(grams)):
                 inside = np.flatnonzero(fold[b] == f)
-                gram, moment = _normal(design[inside], *(a[b][inside] for a in (score, information)))
+                gram, moment = _normal(
+                    design[inside], *(a[b][inside] for a in (score, information))
+                )
                 grams[f] += gram
                 moments[f] += moment
         gram, pull = grams.sum(axis=0) + np.diag(ridge), moments.sum(axis=0) - ridge * beta
@@ -189,7 +193,9 @@ class Search:
 
         response, design = self.response, model.design(self.z, self.response.arm)
         penalties, count = np.array(list(self.penalties.values())), len(model.blocks)
-        pools = np.array([count + b[1] if b in self.pooled else i for i, b in enumerate(model.blocks)])
+        pools = np.array(
+            [count + b[1] if b in self.pooled else i for i, b in enumerate(model.blocks)]
+        )
         sizes, n = np.bincount(model.block, minlength=count), response.weight.sum()
         steps = 4 if response.quadratic else 5
         for step in range(steps):

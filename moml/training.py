@@ -1,0 +1,87 @@
+"""The rows that a rule was fitted on, and the refits that judge it, kept once computed."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from .cohort import Assignment, Cohort, split
+from .evaluation.crossfit import HeldOut, cross_fit
+from .evaluation.value import Evidence, Values, averaged, evaluate
+from .intake import Account
+from .learners.task import Rule, recommend
+from .nuisance import dropout
+from .nuisance.dropout import Followed
+from .parallel import working
+from .policy import Patients
+from .procedure import Procedure
+from .study import Array
+
+
+@dataclass(frozen=True)
+class Training:
+    """Per-row arrays are in the cohort's order; `frame` is in the user's."""
+
+    frame: pd.DataFrame
+    account: Account
+    cohort: Cohort
+    assignment: Assignment
+    procedure: Procedure
+    rule: Rule
+    n_jobs: int | None
+    progress: bool | str
+    _splits: list[HeldOut] = field(default_factory=list)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        with working(self.n_jobs, self.progress):
+            yield
+
+    @cached_property
+    def followed(self) -> Followed:
+        with self.working():
+            return dropout.follow(self.cohort.study)
+
+    @cached_property
+    def choice(self) -> Array:
+        """The final rule's recommendations."""
+        return recommend(self.rule.scores(self.cohort.study.x), self.cohort.allowed)
+
+    def sample(self, size: int = 20_000) -> Patients:
+        """A random sample of the patients: all of them, in any but a large study."""
+        study = self.cohort.study
+        index = self.frame.index[self.cohort.position[:size]]
+        return Patients(
+            index, np.ones(len(index), dtype=bool), study.z[:size], study.eligible[:size]
+        )
+
+    def splits(self, repeats: int = 1) -> list[HeldOut]:
+        """The procedure refitted without each fold, for so many different splits."""
+        cv, study = self.procedure.options.cv, self.cohort.study
+        folds = [split(study, cv, repeat) for repeat in range(len(self._splits), repeats)]
+        if folds:
+            with self.working():
+                self._splits.extend(cross_fit([(self.procedure, self.cohort, f) for f in folds]))
+        return self._splits[:repeats]
+
+    def evidence(self, held: HeldOut) -> Evidence:
+        return Evidence(self.cohort, self.followed, held.mean, self.procedure.options.sign)
+
+    def values(
+        self,
+        estimator: str,
+        against: Mapping[str, Array],
+        repeats: int = 1,
+        evidence: Evidence | None = None,
+    ) -> Values:
+        """Out-of-sample values, on the fitted outcome unless there is `evidence` of another."""
+        found = []
+        for held in self.splits(repeats):
+            refits = [*held.choices.astype(np.intp), self.choice]
+            with self.working():
+                scored = evidence or self.evidence(held)
+                found.append(evaluate(scored, held.choice, estimator, against, refits))
+        return averaged(found)
