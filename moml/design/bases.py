@@ -107,15 +107,16 @@ def ns(
     state: State, x: Array, df: Any = None, knots: Any = None, *, Boundary_knots: Any = None
 ) -> Array:
     """A natural cubic spline with the knots that R's `ns` chooses, and so the same span."""
-    if state:
-        return cubic(state, x, cyclic=False)
-    if knots is None:
+    if not state and knots is None:
         low, high = _bounds(x, Boundary_knots, None, None).values()
         steps = np.linspace(0, 1, _size(x, "df", 1 if df is None else df) + 1)[1:-1]
         inner = np.unique(np.quantile(x[(x >= low) & (x <= high)], steps))
         knots = tuple(inner[(inner > low) & (inner < high)])
-    df, knots = (None, knots) if listed(knots) else (1, None)
-    return cubic(state, x, df, knots, Boundary_knots=Boundary_knots, cyclic=False)
+    if not state and not listed(knots):
+        state["knots"] = []
+    if state.get("knots") == []:  # with no inner knot it is a straight line
+        return x[None]
+    return cubic(state, x, None, knots, Boundary_knots=Boundary_knots, cyclic=False)
 
 
 def poly(state: State, x: Array, degree: Any = 1, *, raw: Any = False) -> Array:

@@ -159,7 +159,8 @@ def bind(node: Node, table: Table, scope: Scope | None, user: str) -> Expression
         if part.kind == "dot":
             raise MomlError(f"{node.text} has a full stop inside an expression. Name the columns.")
         if part.kind == "name" and name not in table.headers:
-            found = CONSTANTS[name] if name in CONSTANTS else _constant(look_up(name, scope))
+            found = _constant(look_up(name, scope))
+            found = CONSTANTS.get(name) if found is None else found
             if found is None or node.kind == "name":
                 raise table.absent(name, user)
             constants[name] = found

@@ -166,7 +166,8 @@ def _round(x: Any, digits: Any = 0) -> Any:
 
 
 def _treatment(base: Any = None, reference: Any = None) -> dict[str, Any]:
-    return {"base": one for one in (base, reference) if one is not None}
+    base = reference if base is None else base
+    return {} if base is None else {"base": base}
 
 
 def _numeric(function: Callable[..., Any], arity: int = 1) -> Callable[..., Any]:

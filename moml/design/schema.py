@@ -10,7 +10,7 @@ from ..errors import MomlError
 from ..limits import MAX_LEVELS, MAX_MAGNITUDE
 from ..study import Array
 from .table import MISSING_CODES, Labels, Table, Values, as_labels, gaps
-from .text import as_number, check_spellings, listing, plain, position, spelt, tidy
+from .text import NUMBER, as_number, check_spellings, listing, plain, position, spelt, tidy
 
 DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/. ])(\d\d?|[a-z]{3,9})\3\d\d(\d\d)?|\d\d?[a-z]{3}\d{4}"
@@ -67,7 +67,7 @@ def describe(table: Table, name: str, category: bool = False) -> Variable:
     found = table.column(name)
     if not isinstance(found, Labels):
         return Variable(name)
-    if not (found.declared or category) and _is_numeric(name, found):
+    if not found.declared and (_is_numbered(found) if category else _is_numeric(name, found)):
         return Variable(name)
     if len(found.levels) > MAX_LEVELS:
         found = found.used()
@@ -92,7 +92,7 @@ def check_levels(subject: str, labels: Labels) -> None:
     """Refuse more levels than the limit, and identifiers."""
     counts = labels.counts()
     count, rows = np.count_nonzero(counts), counts.sum()
-    if count > MAX_LEVELS or count > max(20, rows / 2):
+    if count > MAX_LEVELS or count > max(20, rows / 2) or count == rows >= 10:
         cause = f"the limit is {MAX_LEVELS}" if count > MAX_LEVELS else "most have one or two rows"
         raise MomlError(
             f"{subject} has {count:,} different values in {rows:,} rows, such as "
@@ -137,6 +137,13 @@ def recode(found: Labels, levels: tuple[Any, ...], subject: str) -> Array:
             j = -1 if near is None else near
         moved.append(j)
     return found.spread(moved, -1)
+
+
+def _is_numbered(found: Labels) -> bool:
+    """Whether text labels are all different numbers, and so can be sorted as numbers."""
+    labels = [one for one in found.levels if one not in MISSING_CODES]
+    spelt_out = all(isinstance(one, str) and NUMBER.fullmatch(tidy(one)) for one in labels)
+    return spelt_out and len(set(map(as_number, labels))) == len(set(map(tidy, labels)))
 
 
 def _is_numeric(name: str, found: Labels) -> bool:

@@ -15,7 +15,7 @@ from .text import tidy
 
 TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?(?![\w.]))
-    |(?P<name>(?:[^\W\d]|\.)[\w.\u0300-\u036f]*(?:::[\w.]+)?)|(?P<quoted>`[^`]+`)
+    |(?P<name>(?:[^\W\d]|\.)[\w.\u0300-\u036f]*(?:::[\w.]+)?)|(?P<quoted>`(?:[^`]|``)*`)
     |(?P<text>"[^"]*"|'[^']*')|(?P<mark>%in%|%%|%/%|\*\*|//|&&|\|\||[<>=!]=|\S))""",
     re.X,
 )
@@ -169,7 +169,8 @@ class _Parser:
             return self.node(start, "call", word.rpartition("::")[2], *args)
         if word in LITERALS:
             return self.node(start, "literal", LITERALS[word])
-        return self.node(start, "dot" if word == "." else "name", tidy(word.strip("`")))
+        name = word[1:-1].replace("``", "`") if kind == "quoted" else word
+        return self.node(start, "dot" if word == "." else "name", tidy(name))
 
     def arguments(self, depth: int) -> list[Node]:
         closer, args = CLOSERS[self.take()], []

@@ -15,6 +15,7 @@ from ..errors import MomlError
 # A byte-order mark read as Windows-1252 also leaves the first header in its quotes.
 INVISIBLE = re.compile('^ï»¿(?:"(.*)"$)?|[\ufeff\u200b\u2060]')
 NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?)", re.I)
+RESERVED = ("and", "or", "not", "in", "TRUE", "True", "FALSE", "False", "NA")
 LOGICAL = {"true": 1.0, "false": 0.0}
 
 
@@ -95,4 +96,5 @@ def suggestion(name: str, names: Iterable[str]) -> str:
 
 def spelt(name: str) -> str:
     """A column's name as it is written in a formula."""
-    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+    bare = re.fullmatch(r"[^\W\d][\w.]*", name) and name not in RESERVED
+    return name if bare else f"`{name.replace('`', '``')}`"
