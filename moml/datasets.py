@@ -93,14 +93,17 @@ def _generator(random_state: int) -> np.random.Generator:
     return np.random.default_rng(whole("random_state", random_state, 0, 2**32 - 1))
 
 
-def _clustered(rng: np.random.Generator, n: int, p: int, example: int) -> tuple[Array, Array]:
-    """Normal clusters. Example 5 has two for each arm, half a turn apart."""
+def _clusters(example: int) -> tuple[Array, float]:
+    """The centroids and the variance. Example 5 has two for each arm, half a turn apart."""
     if example in (2, 4):
-        centroids, variance = simplex(5), 0.1
-    else:
-        count, radius, variance = {1: (3, 2, 1.0), 3: (10, 1, 0.03), 5: (6, 1, 0.08)}[example]
-        points = radius * np.exp(2j * np.pi * np.arange(1, count + 1) / count)
-        centroids = np.column_stack([points.real, points.imag])
+        return simplex(5), 0.1
+    count, radius, variance = {1: (3, 2, 1.0), 3: (10, 1, 0.03), 5: (6, 1, 0.08)}[example]
+    points = radius * np.exp(2j * np.pi * np.arange(1, count + 1) / count)
+    return np.column_stack([points.real, points.imag]), variance
+
+
+def _clustered(rng: np.random.Generator, n: int, p: int, example: int) -> tuple[Array, Array]:
+    centroids, variance = _clusters(example)
     cluster = rng.integers(len(centroids), size=n)
     x = rng.normal(scale=np.sqrt(variance), size=(n, p))
     x[:, : centroids.shape[1]] += centroids[cluster]
@@ -109,11 +112,19 @@ def _clustered(rng: np.random.Generator, n: int, p: int, example: int) -> tuple[
 
 def _curved(rng: np.random.Generator, n: int, p: int) -> tuple[Array, Array]:
     x = rng.uniform(size=(n, p))
-    x1, x2, x3, x4, x5, x6 = x[:, :6].T
-    best = (x1**2 + x2**2 + np.exp(x3 / 2) > MEDIANS[0]) + 2 * (x4**2 - x5**3 - x6 > MEDIANS[1])
-    outlier = rng.uniform(size=n) < 0.05
+    best, outlier = bayes_arm(6, x), rng.uniform(size=n) < 0.05
     best[outlier] = rng.integers(4, size=outlier.sum())
     return x, best
+
+
+def bayes_arm(example: int, x: Array) -> Array:
+    """The most probable best arm, from 0, for each row of an example's covariates."""
+    if example == 6:
+        x1, x2, x3, x4, x5, x6 = x[:, :6].T
+        first, second = x1**2 + x2**2 + np.exp(x3 / 2), x4**2 - x5**3 - x6
+        return (first > MEDIANS[0]) + 2 * (second > MEDIANS[1])
+    centroids = _clusters(example)[0]  # all equally far from the origin
+    return (x[:, : centroids.shape[1]] @ centroids.T).argmax(axis=1) % EXAMPLES[example][1]
 
 
 def diabetes(n: int = 634, random_state: int = 0) -> pd.DataFrame:
@@ -166,7 +177,7 @@ def diabetes(n: int = 634, random_state: int = 0) -> pd.DataFrame:
     therapy = (np.column_stack(preference) + rng.gumbel(size=(n, 4))).argmax(axis=1)
     effect = np.column_stack([-0.8 * bmi, 0.4 * bmi - 0.1, 0.1 - 0.7 * age, -0.2 - 0.8 * hba1c])
     lapsed = rng.uniform(size=n) < 0.5
-    change = -2.1 - 0.5 * hba1c + 0.15 * age + 0.8 * lapsed + effect[np.arange(n), therapy]
+    change = -2.2 - 0.5 * hba1c + 0.15 * age + 1.0 * lapsed + effect[np.arange(n), therapy]
     gain = np.array([-2.5, 1.5, 2.0, 3.5])[therapy] - 0.4 * bmi
     log_odds = np.array([-3.2, -2.0, -1.5, -0.8])[therapy] + 0.4 * age - 0.2 * bmi
     cohort["therapy"] = pd.Categorical.from_codes(therapy, THERAPIES)
@@ -178,7 +189,7 @@ def diabetes(n: int = 634, random_state: int = 0) -> pd.DataFrame:
     no_lipids = rng.uniform(size=n) < np.where(lapsed, 0.8, 0.2)
     gaps = {
         "ethnicity": rng.uniform(size=n) < 0.78,
-        "bmi": rng.uniform(size=n) < np.where(lapsed, 0.45, 0.08),
+        "bmi": rng.uniform(size=n) < np.where(lapsed, 0.55, 0.03),
         "hdl": no_lipids,
         "ldl": no_lipids | (rng.uniform(size=n) < 0.14),
         "smoking": rng.uniform(size=n) < 0.35,

@@ -7,10 +7,12 @@ target alone gets the target. The others go round again with one class fewer.
 In the population a step is negative where its class is less probable than the mean of those
 left, whatever the order in which the others went. So chains that reach the same set of classes
 can share its steps. And since any negative step keeps the most probable class, a point needs
-only one way down, and steps that no training row needs are not fitted. We take a way that keeps
-the target's strongest rival to the end, as the order of increasing probability does: the
-hardest comparison is then made between two classes alone. A vote among all pairs of classes
-finds that rival, and ranks the classes that the chains do not give.
+only one way down, and steps that no training row needs are not fitted.
+
+In a sample, a class can slip through one of the many steps that set it against several others.
+So we also fit an SVM for each pair of classes. Where one clearly beats the target, a point's way
+must keep that rival to the end, as the order of increasing probability does. The pairs also rank
+the classes that the chains do not give.
 
 A set of classes is written as an integer with a bit for each.
 """
@@ -32,6 +34,7 @@ from .rules import rule_on
 from .task import Learned, Rule, Task
 
 MOST_CLASSES = 12  # noisy labels can need most steps, and their number doubles with each class
+CLEARLY = 0.25  # the score by which a class must beat the target to be its rival
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,14 @@ class Chains:
 
     def _scores(self, x: Array) -> Array:
         pairs, steps = np.split(self.machines.scores(x), [self.k * (self.k - 1) // 2], axis=1)
-        votes = _votes(pairs, self.k)
-        rivals = {target: votes[:, :target].argmax(axis=1) for target in range(1, self.k)}
+        rivals = _rivals(pairs, self.k)
         reached: dict[int, Array] = defaultdict(lambda: np.zeros(len(x), dtype=bool))
         reached.update({_up_to(target): np.ones(len(x), dtype=bool) for target in range(self.k)})
         for (left, removed), negative in zip(self.steps.tolist(), (steps < 0).T.copy()):
             in_turn = _in_turn(left, removed, rivals[left.bit_length() - 1])
             reached[left ^ 1 << removed] |= reached[left] & negative & in_turn
         winner = np.max([target * reached[1 << target] for target in range(self.k)], axis=0)
-        return votes + np.eye(self.k)[winner]
+        return _votes(pairs, self.k) + np.eye(self.k)[winner]
 
     def uses(self, p: int) -> Array:
         return self.machines.uses(p)
@@ -65,8 +67,17 @@ def _up_to(target: int) -> int:
     return (2 << target) - 1
 
 
+def _rivals(pairs: Array, k: int) -> dict[int, Array]:
+    """For each target, the earlier class that most clearly beats it at each point, or else -1."""
+    against, rivals = hinge.by_arm(pairs, k), {}
+    for target in range(1, k):
+        earlier = against[:, target, :target]
+        rivals[target] = np.where(earlier.min(axis=1) < -CLEARLY, earlier.argmin(axis=1), -1)
+    return rivals
+
+
 def _in_turn(left: int, removed: int, rival: Array) -> Array:
-    """Which points may take a step: the target's strongest rival is the last to go."""
+    """Which points may take a step: the target's rival is the last class to go."""
     return (rival != removed) | (left.bit_count() == 2)
 
 
@@ -128,7 +139,7 @@ class _Grower:
     def __init__(self, task: Task, pairs: hinge.Machines) -> None:
         self.design, self.lam, self.converged = pairs.design, pairs.lam, pairs.converged
         self.weights, self.allowed = task.positive[pairs.rows], task.allowed[pairs.rows]
-        self.votes = _votes(self.design @ pairs.coef[1:] + pairs.coef[0], task.k)
+        self.rivals = _rivals(self.design @ pairs.coef[1:] + pairs.coef[0], task.k)
         self.steps: dict[tuple[int, int], Array] = {}  # (classes left, class removed) -> coef
 
     def grow(self) -> None:
@@ -146,7 +157,7 @@ class _Grower:
 
     def _descend(self, level: dict[int, Array], target: int) -> dict[int, Array]:
         below: dict[int, Array] = {}
-        rival = self.votes[:, :target].argmax(axis=1)
+        rival = self.rivals[target]
         for left in sorted(level, key=lambda left: -level[left][2].sum()):
             training, reached, waiting = level[left]
             members = [j for j in range(target + 1) if left >> j & 1]

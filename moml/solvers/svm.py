@@ -6,6 +6,10 @@ import numpy as np
 
 from ..study import Array
 
+# liblinear stops once its rows' gradients are all alike, which a few rows can be far from the
+# optimum. The interior point method is as quick there.
+FEW_ROWS = 100
+
 
 def solve_hinge(x: Array, signed: Array, lam: float, precise: bool = False) -> tuple[Array, bool]:
     """Minimise mean(|signed| * max(0, 1 - sign(signed) * (b + x @ beta))) + lam * |beta|^2.
@@ -29,7 +33,9 @@ def solve_hinge(x: Array, signed: Array, lam: float, precise: bool = False) -> t
     weight /= weight.mean()
     # liblinear sorts rows by class, so a fixed orientation makes swapping the classes exact.
     orientation, above = (1.0, above) if above[0] else (-1.0, ~above)
-    coef, converged = _liblinear(centred, above, weight, lam, precise)
+    converged = False
+    if len(rows) >= FEW_ROWS:
+        coef, converged = _liblinear(centred, above, weight, lam, precise)
     if not converged:
         coef, converged = _interior_point(centred, above, weight, lam)
     coef[0] -= centre @ coef[1:]
@@ -75,8 +81,7 @@ def _interior_point(x: Array, above: Array, weight: Array, lam: float) -> tuple[
         span, triangle = np.linalg.qr(x.T)
         v, converged = _interior_point(triangle.T, above, weight, lam)
         return np.r_[v[0], span @ v[1:]], converged
-    size = np.r_[1, np.abs(x).max(axis=0)]
-    size[size == 0] = 1
+    size = np.r_[1, np.maximum(np.abs(x).max(axis=0), np.sqrt(lam))]
     signed = np.column_stack([np.ones(n), x]) / size * np.where(above, 1.0, -1.0)[:, None]
     ridge = np.r_[0, 2 * n * lam / size[1:] ** 2]
     v = np.zeros(len(size))
