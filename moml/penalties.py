@@ -25,6 +25,12 @@ class Penalty:
     def starts(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
 
+    @cached_property
+    def within_blocks(self) -> tuple[Array, ...]:
+        """The rows and columns of a Hessian's entries whose two coefficients share a block."""
+        block = self.spread(np.arange(len(self.sizes)))
+        return np.nonzero(block[:, None] == block)
+
     def total(self, values: Array) -> Array:
         """Sum entries within each block."""
         return np.add.reduceat(values, self.starts, axis=-1)
@@ -45,12 +51,6 @@ class Penalty:
 
     def value(self, beta: Array) -> float:
         return float(self.weights @ self.norms(beta) ** (1 if self.sparse else 2))
-
-    def stiffness(self, beta: Array, smoothing: float = 1e-150) -> Array:
-        """Per entry, the factor that turns beta into the gradient; norms are smoothed at 0."""
-        if not self.sparse:
-            return self.spread(2 * self.weights)
-        return self.spread(self.weights / np.hypot(self.norms(beta), smoothing))
 
     def shrink(self, beta: Array, step: Array) -> Array:
         """The proximal operator, with a step for each block."""

@@ -137,7 +137,7 @@ def latex(document: Document) -> str:
 def _tex_character(char: str) -> str:
     if char in TEX or char.isascii():
         return TEX.get(char, char)
-    base, *marks = unicodedata.normalize("NFD", char)
+    base, *marks = list(unicodedata.normalize("NFD", char))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
         return f"\\{ACCENTS[marks[0]]}{{{base}}}"
     return f"{{[}}U+{ord(char):04X}{{]}}"

@@ -64,7 +64,9 @@ class Objective:
         if self.sign is not None:
             return (self.positive - self.negative) * self.loss.slope(self.sign * u)
         slope = self.loss.weighted_slope
-        return np.concatenate([slope(u[b], self.positive[b], self.negative[b]) for b in self.blocks])
+        return np.concatenate(
+            [slope(u[b], self.positive[b], self.negative[b]) for b in self.blocks]
+        )
 
     def gradient(self, u: Array) -> Array:
         return (self.design.T @ self._table(self.slopes(u)) @ self.vertices).ravel()
@@ -74,10 +76,10 @@ class Objective:
             bend = self.weight * self.loss.curvature(self.sign * u)
         else:
             bend = self.positive * self.loss.curvature(u) + self.negative * self.loss.curvature(-u)
-        return self._table(bend + floor * self.weight)
+        return self._table(bend + floor * self.weight / (1 + u * u))
 
     def hessian(self, u: Array, floor: float) -> Array:
-        """sum_j (X' D_j X) kron (W_j W_j'), with `floor` added to the loss's curvature."""
+        """sum_j (X' D_j X) kron (W_j W_j'), with floor / (1 + u^2) added to the curvature."""
         table, d, q = self._curvatures(u, floor), self.design.shape[1], self.k - 1
         grams = np.zeros((self.k, d, d))
         for b in blocks(self.n):
