@@ -9,6 +9,7 @@ from .api import moml
 from .errors import MomlError, MomlWarning
 from .losses import LUM
 from .options import Gaussian
+from .reports.comparison import compare
 from .result import Result, load
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ __all__ = [
     "MomlWarning",
     "Result",
     "__version__",
+    "compare",
     "datasets",
     "fbsvm",
     "load",

@@ -49,7 +49,7 @@ def progress_bar(iterable: Iterable[T], total: int, label: str) -> Iterator[T]:
     if not setting:
         yield from iterable
         return
-    from tqdm.autonotebook import tqdm
+    from tqdm import tqdm  # a text bar, which a notebook shows without widgets
 
     _progress.set(False)
     try:
