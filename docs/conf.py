@@ -1,0 +1,51 @@
+"""Build the manual with: sphinx-build -W docs docs/_build"""
+
+from pathlib import Path
+
+import jupytext
+
+import moml
+
+project = "moml"
+copyright = "The moml developers"
+release = moml.__version__
+
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build", "_notebooks"]
+default_role = "code"
+
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+nb_execution_mode = "force"
+nb_execution_in_temp = True
+nb_execution_raise_on_error = True
+nb_execution_timeout = 300
+nb_merge_streams = True
+
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+maximum_signature_line_length = 90
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"moml {release}"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
+html_copy_source = False
+
+
+def copy_vignettes(app):
+    """Sphinx reads one folder, so put each vignette in it, with a notebook to download."""
+    pages, notebooks = Path(app.srcdir, "vignettes"), Path(app.srcdir, "_notebooks")
+    for folder in (pages, notebooks):
+        folder.mkdir(exist_ok=True)
+    for source in Path(app.srcdir).parent.glob("vignettes/*.md"):
+        text, page = source.read_text("utf-8"), pages / source.name
+        jupytext.write(jupytext.reads(text, "myst"), notebooks / f"{source.stem}.ipynb")
+        title = next(line for line in text.splitlines() if line.startswith("# "))
+        link = f"{{download}}`Download as a notebook <../_notebooks/{source.stem}.ipynb>`"
+        page.write_text(text.replace(title, f"{title}\n\n{link}", 1), "utf-8")
+
+
+def setup(app):
+    app.connect("builder-inited", copy_vignettes)
