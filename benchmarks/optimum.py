@@ -85,8 +85,9 @@ class Problem:
 def compare(frame, penalty, a, c, lam):
     """Our objective relative to cvxpy's, less 1, and each solver's own verdict."""
     problem = Problem(frame, penalty)
+    chances = dict.fromkeys(problem.arms, 1 / len(problem.arms))
     fit = moml.moml(
-        "y ~ .", frame, treatment="arm", propensity=dict.fromkeys(problem.arms, 1 / len(problem.arms)),
+        "y ~ .", frame, treatment="arm", propensity=chances,
         reward="raw", loss=moml.LUM(a, c), penalty=penalty, lam=lam, standardize=False,
     )  # fmt: skip
     coef = np.linalg.lstsq(problem.vertices, fit.coef()[problem.arms].to_numpy().T)[0].T

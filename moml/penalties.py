@@ -33,6 +33,8 @@ class Penalty:
 
     def total(self, values: Array) -> Array:
         """Sum entries within each block."""
+        if values.shape[-1] == len(self.sizes):
+            return values
         return np.add.reduceat(values, self.starts, axis=-1)
 
     def spread(self, values: Array) -> Array:
@@ -57,7 +59,7 @@ class Penalty:
         pull = step * self.weights
         if not self.sparse:
             return beta / self.spread(1 + 2 * pull)
-        return beta * self.spread(1 - pull / np.maximum(self.norms(beta), pull + 1e-300))
+        return beta * self.spread(1 - pull / np.maximum(self.norms(beta), pull + 1e-37))
 
 
 def build(name: str, groups: Array, k: int, pilot: Array | None = None) -> Penalty:

@@ -7,7 +7,7 @@ from moml import penalties
 from moml.losses import LUM, Exponential, Logistic, Squared, simplex
 from moml.solvers import exact, newton
 from moml.solvers.objective import Objective
-from moml.solvers.proximal import Batch, Descent
+from moml.solvers.proximal import Batch, Descent, suits_sweep, sweep
 
 PENALTIES = ("l1", "l2", "group")
 
@@ -53,7 +53,9 @@ def by_cvxpy(design, positive, negative, loss, name, lam):
             tail = cp.power(((1 + c) * (sign * u[weight > 0] + t) - c + a) / a, -a) / (1 + c)
             risk += weight[weight > 0] @ (t + tail) / n
     size = {"l1": cp.abs, "l2": cp.square, "group": lambda b: cp.norm(b, axis=1)}[name](coef[1:])
-    return cp.Problem(cp.Minimize(risk + lam * cp.sum(size))).solve(cp.CLARABEL), coef.value.ravel()
+    return cp.Problem(cp.Minimize(risk + lam * cp.sum(size))).solve(
+        cp.CLARABEL, tol_gap_abs=1e-11, tol_feas=1e-10
+    ), coef.value.ravel()
 
 
 @pytest.mark.parametrize("kind", ["raw", "dense"])
@@ -135,8 +137,29 @@ def test_descent_follows_the_path_of_every_fold(name, kind, loss):
     descent = Descent(batch, loss, np.zeros_like(batch.diagonal))
     for lam in (3, 1, 0.3):
         penalty = penalty_for(name, design, 3, lam)
-        found = descent.minimise(penalty, 1e-9)
+        found = descent.minimise(penalty, 1e-9, limit=2000)
     for rows, beta in zip(training, found):
         objective = Objective(design[rows], positive[rows], negative[rows], loss)
         best = total(objective, penalty, exact.minimise(objective, penalty, 0 * beta)[0])
         assert total(objective, penalty, beta) == pytest.approx(best, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", PENALTIES)
+@pytest.mark.parametrize("kind", ["raw", "dense", "wide", "unscaled", "separable"])
+def test_a_sweep_comes_near_every_minimum(name, kind):
+    data = problem(kind)
+    losses = LUM(0.1, 1000), LUM(1, 10), LUM(10, 0.1), LUM(10, 100)
+    settings = [(loss, lam) for loss in losses for lam in (10, 0.1, 0.001)]
+    assert suits_sweep(settings, 6, *data[1:])
+    found = sweep(*data, penalty_for(name, data[0], 3, 1), settings)
+    for (loss, lam), beta in zip(settings, found):
+        objective, penalty = Objective(*data, loss), penalty_for(name, data[0], 3, lam)
+        best = total(objective, penalty, exact.minimise(objective, penalty, beta)[0])
+        assert total(objective, penalty, beta) == pytest.approx(best, rel=1e-3)
+
+
+def test_only_grids_of_hard_lum_losses_are_swept():
+    weights = problem()[1:]
+    assert not suits_sweep([(LUM(), 1.0)] * 9, 6, *weights)
+    assert not suits_sweep([(LUM(1, 100), 1.0)] * 9 + [(Logistic(), 1.0)], 6, *weights)
+    assert not suits_sweep([(LUM(1, 100), 1.0)] * 9, 10**6, *weights)

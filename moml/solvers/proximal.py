@@ -1,15 +1,23 @@
-"""Proximal gradient descent on several training sets at once.
+"""Proximal methods for many problems at once: `Descent` over folds, `sweep` over settings.
 
-It ranks penalties and finds which blocks are zero, so single precision is enough for the
+They rank candidates and find which blocks are zero, so single precision is enough for the
 per-patient arrays, and twice as fast.
 """
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from ..folds import blocks
-from ..losses import Loss, simplex
+from ..losses import LUM, Loss, simplex
 from ..penalties import Penalty
 from ..study import Array
+from . import exact
+from .objective import Objective
+
+SWEEP_ENTRIES = 2**23  # the largest array that a sweep may hold
 
 
 class Batch:
@@ -96,3 +104,165 @@ class Descent:
 
 def _dot(a: Array, b: Array) -> Array:
     return np.vecdot(a, b)[:, None]
+
+
+def suits_sweep(
+    settings: Sequence[tuple[Loss, float]], features: int, positive: Array, negative: Array
+) -> bool:
+    """Whether `sweep` can fit these losses and penalties, and beats taking them in turn."""
+    terms = np.count_nonzero(positive) + np.count_nonzero(negative)
+    return (
+        all(isinstance(loss, LUM) for loss, _ in settings)
+        and sum(not exact.is_soft(loss) for loss, _ in settings) >= 5
+        and bool(terms * max(features, len(settings)) <= SWEEP_ENTRIES)
+    )
+
+
+def sweep(
+    design: Array,
+    positive: Array,
+    negative: Array,
+    penalty: Penalty,
+    settings: Sequence[tuple[Loss, float]],
+    limit: int = 2000,
+) -> Array:
+    """A row of coefficients for each (LUM loss, lam), its objective within about 1e-4 of the least.
+
+    The arrays are those of `Objective`. Newton's method finishes any that `limit` cuts short.
+    """
+    found = np.zeros((len(settings), penalty.sizes.sum()))
+    if not (positive.any() or negative.any()):
+        return found
+    state = _PrimalDual(_Terms(design, positive, negative), penalty, settings)
+    unfinished = np.arange(len(settings))
+    for _ in range(limit // state.ROUND):
+        found[unfinished], done = state.run()
+        unfinished = unfinished[~done]
+        if not len(unfinished):
+            break
+    for i in unfinished:
+        loss, lam = settings[i]
+        objective = Objective(design, positive, negative, loss)
+        found[i] = exact.by_newton(objective, penalty.times(lam), found[i], 1e-6)[0]
+    return found
+
+
+class _Terms:
+    """The weighted, signed margins of a training set, sorted by arm so that each costs O(p)."""
+
+    def __init__(self, design: Array, positive: Array, negative: Array) -> None:
+        weights = np.stack([positive.T, negative.T], axis=1)
+        arm, side, row = np.nonzero(weights)
+        self.mass = weights.sum() / len(design)
+        self.weight = (weights[arm, side, row] / weights.sum()).astype(np.float32)
+        self.vertices = simplex(len(weights)).astype(np.float32)
+        self.arms = [slice(*ends) for ends in pairwise(arm.searchsorted(range(len(weights) + 1)))]
+        signed = (design[row] * (1 - 2 * side[:, None])).astype(np.float32)
+        self.columns = [signed[rows].T.copy() for rows in self.arms]
+        self.weighted = [signed[rows] * self.weight[rows, None] for rows in self.arms]
+        self.squares = self.weight @ signed**2
+
+    def margins(self, beta: Array) -> Array:
+        k, q = self.vertices.shape
+        by_arm = (self.vertices @ beta.reshape(-1, q).T).reshape(k, len(beta), -1)
+        margins = np.empty((len(beta), len(self.weight)), dtype=np.float32)
+        for coef, columns, rows in zip(by_arm, self.columns, self.arms):
+            np.matmul(coef, columns, out=margins[:, rows])
+        return margins
+
+    def pull(self, dual: Array) -> Array:
+        """The transpose of `margins`, applied to the weighted duals."""
+        by_arm = np.empty((len(self.arms), len(dual), len(self.squares)), dtype=np.float32)
+        for total, weighted, rows in zip(by_arm, self.weighted, self.arms):
+            np.matmul(dual[:, rows], weighted, out=total)
+        return (by_arm.reshape(len(by_arm), -1).T @ self.vertices).reshape(len(dual), -1)
+
+    def metric(self, penalty: Penalty) -> Array:
+        """A number for each block, such that the diagonal matrix bounds pull(margins(.))."""
+        by_block = penalty.total(self.squares.repeat(len(self.arms) - 1)) / penalty.sizes + 1e-20
+        metric = penalty.spread(by_block).astype(np.float32)
+        vector = (
+            np.random.default_rng(0).standard_normal((1, len(metric)), np.float32) / metric**0.5
+        )
+        for _ in range(25):  # power iteration
+            vector = self.pull(self.margins(vector)) / metric
+            largest = np.sqrt(vector**2 @ metric)
+            vector /= largest
+        return (1.05 * largest * by_block).astype(np.float32)
+
+
+class _PrimalDual:
+    """Chambolle and Pock's (2011) iteration, over-relaxed, with a row for each setting.
+
+    A term's dual is minus the loss's slope, between 0 and 1. Working with it makes a loss near
+    the hinge no harder than a soft one. `balance` trades the primal step against the dual step,
+    and follows the ratio of the distances that the two have moved (Applegate et al. 2021).
+    """
+
+    ROUND, RELAXATION, TOLERANCE = 20, 1.7, 1e-3
+
+    def __init__(
+        self, terms: _Terms, penalty: Penalty, settings: Sequence[tuple[Loss, float]]
+    ) -> None:
+        self.terms, self.metric = terms, terms.metric(penalty)
+        self.penalty = replace(penalty, weights=penalty.weights.astype(np.float32))
+        rows = [(vars(loss)["a"], vars(loss)["c"], lam / terms.mass) for loss, lam in settings]
+        self.settings = np.array(rows).clip(max=1e15).astype(np.float32)
+        self.balance = np.full((len(rows), 1), 0.2, dtype=np.float32)
+        self.beta = np.zeros((len(rows), penalty.sizes.sum()), dtype=np.float32)
+        self.dual = np.ones((len(rows), len(terms.weight)), dtype=np.float32)
+        self.target = self.dual.copy()  # the last dual step's end, before over-relaxation
+
+    def run(self) -> tuple[Array, Array]:
+        """One round: each row's coefficients, and which rows are done. Those are dropped."""
+        terms, penalty, balance, target = self.terms, self.penalty, self.balance, self.target
+        a, c, lam = self.settings.T[:, :, None]
+        metric, bend = penalty.spread(self.metric), balance * a / (a + 1) / (1 + c)
+        step, pull = 1 / (balance * metric), lam / (balance * self.metric)
+        constants = -1 / (a + 1), 4 * bend, a * bend, balance * (c - a) / (1 + c)
+        first_beta, first_target = self.beta.copy(), target.copy()
+        for _ in range(self.ROUND):
+            beta = penalty.shrink(self.beta + step * terms.pull(self.dual), pull)
+            move = beta - self.beta
+            _dual_step(target, self.dual - terms.margins(balance * (beta + move)), *constants)
+            change = target - self.dual
+            self.beta += self.RELAXATION * move
+            self.dual += self.RELAXATION * change
+
+        def size(values: Array, weight: Array) -> Array:
+            return np.sqrt(values**2 @ weight + 1e-20)[:, None]
+
+        error = size(move, metric) * balance * (size(beta, metric) + 0.1)
+        error += size(change, terms.weight) / balance * size(target, terms.weight)
+        done = error[:, 0] <= self.TOLERANCE * (target @ terms.weight)
+        moved = size(target - first_target, terms.weight) + 1e-6
+        balance *= (
+            np.clip(moved / (size(beta - first_beta, metric) + 1e-6) / balance, 0.1, 10) ** 0.3
+        )
+        self.settings, self.balance, self.beta, self.dual, self.target = (
+            state[~done] for state in (self.settings, balance, self.beta, self.dual, target)
+        )
+        return beta, done
+
+
+def _dual_step(
+    x: Array, centre: Array, power: Array, bend: Array, slope: Array, shift: Array
+) -> None:
+    """Move x, in place, towards the root of x = centre + balance * u(x).
+
+    u(x) = (c - a + a x^(-1 / (a + 1))) / (1 + c) is the margin at which LUM's slope is -x. Near
+    the current x it is taken as A + B / x, which leaves a quadratic with one positive root.
+    """
+    t = np.log(x)
+    t *= power
+    np.exp(t, out=t)
+    x *= t
+    x *= bend
+    t *= slope
+    t += shift
+    t += centre
+    x += t * t
+    np.sqrt(x, out=x)
+    x += t
+    x *= 0.5
+    x.clip(1e-7, 1, out=x)
