@@ -97,7 +97,7 @@ def cubic(
         raise ValueError("splines are always centred. Leave constraints= out")
     options: dict[str, Any] = {}
     if not state:
-        options = _bounds(x, Boundary_knots, lower_bound, upper_bound)
+        options |= _bounds(x, Boundary_knots, lower_bound, upper_bound)
         options |= {"df": None if df is None else _size(x, "df", df), "knots": _knots(x, knots)}
     spline = cyclic_cubic_spline if cyclic else natural_cubic_spline
     return np.array(list(spline(x, constraints="center", _state=state, **options).values()))

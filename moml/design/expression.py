@@ -67,6 +67,8 @@ class Expression:
 
     def evaluate(self, values: Mapping[str, Values], filled: Mapping[str, Values]) -> Any:
         """Its value. Required columns come from `filled` if there. The first call learns state."""
+        if unknown := [name for name in self.columns if name not in values]:
+            raise MomlError(f"{self.text} uses {unknown[0]!r}, which is not one of its columns.")
         known = {name: values[name] for name in self.columns}
         known |= {name: filled[name] for name in self.required if name in filled}
         if self.tree.kind == "name" and known:

@@ -138,7 +138,7 @@ class Table:
         part.rows = self.rows[keep]
         return part
 
-    def where(self, rows: Array) -> str:
+    def where(self, rows: Any) -> str:
         """Words for the rows where `rows` is true."""
         first, count = self.frame.index[[int(np.argmax(rows))]].tolist()[0], int(rows.sum())
         return f"row {first!r}" + (f" and {count - 1:,} more" if count > 1 else "")
@@ -237,6 +237,27 @@ class Table:
                 f"Column {name!r} holds lists or other containers. Give one value per cell."
             ) from error
         return codes, list(found)
+
+    def check_aligned(self) -> None:
+        """Refuse a file whose rows end in a separator that its header lacks.
+
+        pandas then makes the first column the index and moves every other under the wrong name.
+        """
+        index = self.frame.index
+        if self.n < 2 or self.frame.shape[1] < 2 or any(index.names):
+            return
+        last = tidy(self.frame.columns[-1])
+        from_one = index.equals(pd.RangeIndex(1, self.n + 1))
+        filtered = index.dtype.kind == "i" and index.is_unique and not from_one
+        if filtered or last.startswith("Unnamed: "):
+            return
+        if self.frame.iloc[:, -1].isna().all():
+            raise MomlError(
+                f"The last column of {self.argument}, {last!r}, is empty and the index holds "
+                f"values such as {index.tolist()[0]!r}, so the columns may have slipped by one: "
+                "pandas does that when rows end in a comma and the header does not. Read the "
+                f"file with index_col=False, or drop {last!r} if it is really empty."
+            )
 
     def empty_rows(self, suspects: Array) -> Array:
         """Which of the suspected rows hold nothing at all."""

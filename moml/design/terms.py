@@ -29,7 +29,7 @@ def leaves(node: Node) -> list[Node]:
 
 def expand(node: Node, dot: Sequence[str]) -> list[Term]:
     """The terms, main effects first. `dot` is what a full stop stands for."""
-    columns = [(Node("name", name, text=spelt(name)),) for name in dot]
+    columns: list[Term] = [(Node("name", name, text=spelt(name)),) for name in dot]
     return sorted(_terms(node, columns), key=len)
 
 

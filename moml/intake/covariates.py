@@ -1,18 +1,22 @@
 """Several right sides as one design, without constant or repeated columns."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from ..design.encoding import Encoding, design
 from ..design.plan import Plan, plan
-from ..design.redundancy import CONSTANT, originals
+from ..design.redundancy import CONSTANT, is_copy, originals
+from ..design.schema import Variable
 from ..design.scope import Scope
 from ..design.syntax import split
-from ..design.table import Table
+from ..design.table import Labels, Table
 from ..design.text import listing
 from ..errors import MomlError
-from ..study import Array
+from ..study import Array, Study
 from .outcome import Outcome
 
 
@@ -27,7 +31,7 @@ class Joined:
 
 
 def one_sided(
-    formula: Any, table: Table, scope: Scope | None, argument: str, taken: Collection[str]
+    formula: Any, table: Table, scope: Scope | None, argument: str, taken: Collection[Any]
 ) -> Plan:
     """Bind a formula that has no left side."""
     left, right = split(formula, f"{argument}=")
@@ -54,11 +58,53 @@ def check_roles(plans: Mapping[str, Plan], treatment: str, outcome: Outcome) -> 
         )
 
 
+def check_copies(study: Study, names: Sequence[str], outcome: Outcome) -> None:
+    """Refuse a design column that is the outcome under another name."""
+    seen = np.flatnonzero(~np.isnan(study.y))
+    few = seen[:: max(1, len(seen) // 100)]
+    if len(few) < 10:
+        return
+    z, y = study.z[few] - study.z[few[0]], study.y[few] - study.y[few[0]]
+    top = np.abs(y).argmax()
+    slack = np.abs(z * y[top] - np.outer(y, z[top])).max(axis=0)
+    for j in np.flatnonzero(slack <= 1e-8 * np.abs(z[top] * y[top])):
+        column = study.z[seen, j]
+        if np.ptp(column) > 0 and np.ptp(study.y[seen]) > 0 and is_copy(column, study.y[seen]):
+            raise MomlError(
+                f"The covariate {names[j]} is a copy of the outcome, {outcome.text}. Covariates "
+                "must be known before treatment: leave it out."
+            )
+
+
+def check_not_the_arm(study: Study, sources: Iterable[Variable], table: Table) -> None:
+    """Refuse a covariate that is the treatment under another name: each value has one arm."""
+    units = study.n if study.cluster is None else study.cluster.max() + 1
+    for source in sources:
+        values = table.column(source.name)
+        keys = values.spread(range(len(values.levels))) if isinstance(values, Labels) else values
+        most = units // 5 if isinstance(values, Labels) else min(units // 5, 20)
+        if _decides(keys[:40], study.arm[:40], most) and _decides(keys, study.arm, most):
+            raise MomlError(
+                f"Column {source.name!r} determines the treatment: patients with the same value "
+                "all had the same arm, so no patients alike in it can be compared. Leave it out; "
+                "if whole groups were assigned together, name it in cluster= instead."
+            )
+
+
+def _decides(keys: Array, arm: Array, most: int) -> bool:
+    """Whether each key has one arm. With more than `most` keys, that may be an accident."""
+    codes, found = pd.factorize(keys, use_na_sentinel=False)
+    chosen = np.empty(len(found), dtype=arm.dtype)
+    chosen[codes] = arm
+    return len(found) <= most and bool((chosen[codes] == arm).all())
+
+
 def join(
     plans: Sequence[Plan], table: Table, impute: bool, fixed: Sequence[Encoding] = ()
 ) -> Joined:
     """Learn each right side on the same rows. The `fixed` encodings come first, and stay whole."""
-    encodings, dropped = list(fixed), {}
+    encodings = list(fixed)
+    dropped: dict[str, str] = {}
     place = {name: j for j, name in enumerate(n for one in fixed for n in one.names)}
     settled, wanted = len(place), []
     for one in plans:

@@ -12,7 +12,14 @@ from ..design.terms import label
 from ..errors import MomlError
 from ..options import choice
 from .arms import arm_index, find_arms, numbers_per_arm, per_arm
-from .covariates import check_not_empty, check_roles, join, one_sided
+from .covariates import (
+    check_copies,
+    check_not_empty,
+    check_not_the_arm,
+    check_roles,
+    join,
+    one_sided,
+)
 from .outcome import Outcome, bind_outcome
 from .reader import Assignment, Intake, Reader
 from .rows import MISSING, select, without_empty_rows
@@ -88,6 +95,8 @@ def read(
     )
     study = reader.study(whole, used, joined.matrix, propensity)
     outcome.check_varies(study.y, study.event)
+    check_copies(study, reader.z_names, outcome)
+    check_not_the_arm(study, (s for one in joined.encodings for s in one.sources), used)
     dropped = (lost.dropped if lost else {}) | joined.dropped
     account = replace(account, dropped_columns=dropped, dot=plans["the formula"].dot)
     return Intake(study, reader, used.frame.copy() if used is whole else used.frame, account)

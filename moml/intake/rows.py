@@ -33,6 +33,7 @@ class Account:
 
 def without_empty_rows(table: Table, name: str, role: str) -> Table:
     """The rows that hold anything. Each must have a value in the named column."""
+    table.check_aligned()
     missing = gaps(table.column(name))
     empty = table.empty_rows(missing)
     if empty.all():
