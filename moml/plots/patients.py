@@ -73,7 +73,7 @@ def rule(fit: Fit, ax: Axes | None, *, covariates: Any = None, new: Any = None) 
     else:
         _histogram(ax, policy, across, chosen[drawn])
     ax.set_xlabel(plain(next(iter(data)), 50))
-    _count(ax, drawn.sum(), sampled, total)
+    _count(ax, int(drawn.sum()), sampled, total)
     return ax
 
 
@@ -178,7 +178,7 @@ def ratio(
         f"{name or 'Difference from'} arm {policy.arms[column]} in expected {policy.reader.outcome}"
     )
     ax.set_xlabel(f"{plain(what, 55)}\n({style.RANGES} over patients)")
-    _count(ax, drawn.sum(), len(frame), total)
+    _count(ax, int(drawn.sum()), len(frame), total)
     return ax
 
 
