@@ -177,3 +177,19 @@ class Boxes:
 
     def uses(self, p: int) -> Array:
         return np.isin(np.arange(p), self.columns)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Centred soft indicators of k regions with smooth boundaries: a softmax of some terms."""
+
+    inputs: Terms
+    coef: Array  # (1 + terms' features, k)
+
+    def transform(self, x: Array) -> Array:
+        eta = self.inputs.transform(x) @ self.coef[1:] + self.coef[0]
+        odds = np.exp(eta - eta.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True) - 1 / odds.shape[1]
+
+    def uses(self, p: int) -> Array:
+        return self.inputs.uses(p)

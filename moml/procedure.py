@@ -13,7 +13,6 @@ from .learners.rules import reordered
 from .learners.task import Learned, Task
 from .losses import Hinge
 from .nuisance import dropout, outcome, refine
-from .learners.bases import P
 from .nuisance.dropout import Followed
 from .nuisance.outcome import OutcomeModel
 from .options import Options
@@ -34,19 +33,16 @@ class Procedure:
         if options.reward == "raw":
             return self._learn(cohort, followed, None, None, fold)[0], None
         model, mean = outcome.fit(study, followed, fold)
-        if P["robust"] and not model.logistic:
-            if calmer := refine.tamed(study, followed, mean, cohort.inverse):
-                mean = outcome.fit(study, calmer, fold)[1]
-                followed = refine.tamed(study, followed, mean, cohort.inverse) or calmer
+        refinable = not model.logistic and options.method != "qlearning"
+        if refinable and (calmer := refine.tamed(study, followed, mean, cohort.inverse)):
+            mean = outcome.fit(study, calmer, fold)[1]
+            followed = refine.tamed(study, followed, mean, cohort.inverse) or calmer
         learned, margins = self._learn(cohort, followed, model, mean, fold)
-        for _ in range(P["passes"]):
-            if model.logistic or margins is None or self.validation or study.n > ONE_SPLIT:
-                break
+        if refinable and options.kernel == "auto" and not self.validation and study.n <= ONE_SPLIT:
+            assert margins is not None
             sharper = refine.sharpened(study, followed, mean, margins, options.sign, fold)
-            if sharper is None:
-                break
-            mean = sharper
-            learned, margins = self._learn(cohort, followed, model, mean, fold)
+            if sharper is not None:
+                learned = self._learn(cohort, followed, model, sharper, fold)[0]
         return learned, model
 
     def _learn(

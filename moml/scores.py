@@ -40,13 +40,48 @@ def task(cohort: Cohort, followed: Followed, mean: Array | None, options: Option
             residual /= np.abs(residual).max() or 1
             positive, negative = received * (1 + residual) / 2, received * (1 - residual) / 2
         else:
+            gamma = _stein(gamma, study.weight)
+            weight = weight * _precision(cohort) if options.kernel == "auto" else weight
             positive = weight * (gamma - gamma.min(axis=1, where=allowed, initial=np.inf)[:, None])
             negative = weight * (gamma.max(axis=1, where=allowed, initial=-np.inf)[:, None] - gamma)
-    return Task(
-        study.x, study.groups, positive * allowed, negative * allowed, reward, mass, allowed,
-        fold=np.full(study.n, -1), final=np.ones(study.n, dtype=bool),
-        propensity=cohort.propensity if mean is None else None,
-    )  # fmt: skip
+    fold, final = np.full(study.n, -1), np.ones(study.n, dtype=bool)
+    found = Task(
+        study.x,
+        study.groups,
+        positive * allowed,
+        negative * allowed,
+        reward,
+        mass,
+        allowed,
+        fold,
+        final,
+    )
+    return found if mean is not None else replace(found, propensity=cohort.propensity)
+
+
+def _precision(cohort: Cohort) -> Array | float:
+    """Row weights that favour patients who could have had any arm (Kallus 2021).
+
+    They leave the best arm at each x as it is, provided that they are a function of x.
+    """
+    study = cohort.study
+    if study.known is not None or (study.assignment >= len(study.groups)).any():
+        return 1.0
+    return 1 / (1 / cohort.propensity).mean(axis=1, where=cohort.allowed, keepdims=True)
+
+
+def _stein(gamma: Array, weight: Array) -> Array:
+    """The scores with the arms' overall means drawn together by James and Stein's factor.
+
+    With four or more arms that lowers their total error, whatever the true means are.
+    """
+    k, share = gamma.shape[1], weight / weight.sum()
+    if k < 4:
+        return gamma
+    centred = gamma - gamma.mean(axis=1, keepdims=True)
+    means = share @ centred
+    noise = (share**2 @ (centred - means) ** 2).sum() / (k - 1)
+    return gamma - min((k - 3) * noise / (means @ means + 1e-300), 0.9) * means
 
 
 def with_validation(training: Task, validation: Task) -> Task:

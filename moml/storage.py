@@ -40,6 +40,7 @@ CLASSES: dict[str, type] = {
         (expression.Expression, expression.Measure),
         (losses.LUM, losses.Logistic, losses.Exponential, losses.Squared, losses.Hinge),
         (features.Standardised, features.Warp, features.Terms, features.Nystrom, features.Boxes),
+        (features.Regions,),
         (task.Learned, rules.LinearRule, rules.BasisRule, rules.Blend, rules.Reordered),
         (owl.Pairwise, owl.SideBySide, hinge.Machines, chains.Chains),
         (OutcomeModel, overlap.Overlap, overlap.Gap),

@@ -2,7 +2,8 @@
 
 from ..options import Gaussian, Options
 from . import margin
-from .bases import Explorer, basis
+from .bases import basis
+from .explorer import Explorer
 from .task import Learned, Task
 
 

@@ -17,13 +17,11 @@ from ..solvers import exact
 from ..solvers.objective import Objective
 from ..solvers.proximal import Batch, Descent
 from ..study import Array
-from .bases import advantage
 from .rules import rule_on
-from .task import Rule, Task
+from .task import Rule, Task, advantage
 
 PATH_LENGTH = 16
 RANKING = 2e-5  # the solvers' tolerance while candidates are only being ranked
-Q = dict(ratio=2.5, patience=2, pilot=1.0)
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def _penalty(task: Task, name: str, design: Array, training: Array) -> Penalty:
         inside = design[..., b] * training[:, None, b]
         gram = gram + (inside @ design[..., b].mT).astype(float)
         moment = moment + inside @ target[b]
-    ridge = np.r_[0, np.full(d, 0.01 + Q["pilot"] * 5 * d / training.sum(axis=1).min())]
+    ridge = np.r_[0, np.full(d, 0.01 + 5 * d / training.sum(axis=1).min())]
     scale = np.diagonal(gram, axis1=1, axis2=2)
     pilot = np.linalg.solve(gram + np.eye(d + 1) * (ridge * scale + 1e-9)[:, None], moment)
     return penalties.build(name, groups, task.k, pilot[:, 1:])
@@ -139,7 +137,7 @@ class Tuner:
         null = Descent(batch, soft, np.zeros_like(batch.diagonal))
         null.minimise(penalty.times(1e30), RANKING)
         top = (penalty.norms(null.gradient)[:, 1:] / penalty.weights[..., 1:]).max()
-        ratio = Q["ratio"] if self.options.penalty == "adaptive" else 1.6
+        ratio = 2.5 if self.options.penalty == "adaptive" else 1.6
         return [1.3 * float(max(top, 1e-12)) / ratio**step for step in range(PATH_LENGTH)]
 
     def _by_gradients(self, loss: Loss) -> Callable[[float], Array]:
@@ -197,6 +195,12 @@ class Tuner:
         explained = max((h * target).sum(), 0) ** 2 / ((h * h).sum() + 1e-300)
         return float(1 - explained / ((target**2).sum() + 1e-300))
 
+    def rules(self, trial: Trial) -> list[Rule]:
+        """The trial's rule on each split, where each had features of its own."""
+        k, x = self.task.k, self.task.x[:1]
+        coefs = trial.beta.reshape(len(trial.beta), -1, k - 1) @ simplex(k).T
+        return [rule_on(f, c[: 1 + f.transform(x).shape[1]]) for f, c in zip(self.maps, coefs)]
+
     def path(self, tuned: Tuned) -> dict[float, Array]:
         """A linear rule's coefficients along the chosen loss's path, averaged over the splits."""
         features, vertices = self.maps[0], simplex(self.task.k)
@@ -211,7 +215,7 @@ class Tuner:
 
 def _has_turned(errors: Array) -> bool:
     """Whether the held-out error has risen twice running, and is past its best."""
-    steps = np.diff(errors[-Q["patience"] - 1 :])
+    steps = np.diff(errors[-3:])
     return len(errors) > 3 and bool((steps > 0).all())
 
 

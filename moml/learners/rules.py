@@ -36,9 +36,8 @@ class BasisRule:
 
 @dataclass(frozen=True)
 class Blend:
-    """A weighted sum of named rules' scores."""
+    """A weighted sum of rules' scores."""
 
-    names: tuple[str, ...]
     weights: Array
     rules: tuple[Rule, ...]
 

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from ..losses import simplex
 from ..study import Array
 
 
@@ -55,6 +56,11 @@ class Task:
         chosen = recommend(scores[rows], self.allowed[rows])
         mass = self.mass[rows, chosen].sum()
         return float(self.reward[rows, chosen].sum() / mass) if mass > 0 else -np.inf
+
+
+def advantage(task: Task) -> Array:
+    """(n, k - 1): the direction in which each row pulls f, starting from zero."""
+    return (task.positive - task.negative) @ simplex(task.k)
 
 
 def recommend(scores: Array, allowed: Array) -> Array:

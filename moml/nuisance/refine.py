@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..search import Dictionary, search_rows
 from ..study import Array, Endpoint, Study
 from . import outcome
 from .dropout import Followed
 from .propensity import shares
-from ..learners.bases import P
 
 TEMPERATURES = np.array([0.1, 0.3, 1.0])
 
@@ -36,7 +36,7 @@ def sharpened(
         (followed.y - mean @ share) * root,
     )
     weights, misfit = nnls(design, target)
-    if misfit**2 >= P["gate"] * nnls(design[:, :1], target)[1] ** 2:
+    if misfit**2 >= 0.93 * nnls(design[:, :1], target)[1] ** 2:
         return None
     effect = np.tensordot(weights[1:], effects[1:], axes=1)
     rest = replace(followed, y=followed.y - effect[rows, study.arm])
@@ -54,11 +54,17 @@ def tamed(study: Study, followed: Followed, mean: Array, inverse: Array) -> Foll
     for j in np.unique(study.arm[weight > 0]):
         rows = np.flatnonzero((study.arm == j) & (weight > 0))
         r, w = residual[rows], weight[rows]
-        reach, clipped = P["reach"] * max(len(rows) / 200, 1) ** 0.25, r
+        reach, clipped = 2.5 * max(len(rows) / 200, 1) ** 0.25, r
         for _ in range(3):
             bound = reach * np.sqrt(np.mean(clipped**2))
             clipped = r.clip(-bound, bound)
         cut[rows] = r - clipped - w @ (r - clipped) / w.sum()
     if ((residual - cut) ** 2).sum() >= 0.85 * (residual**2).sum():
+        return None
+    # Extreme outcomes that go with the covariates are a real effect, such as a rare large benefit.
+    rows = np.flatnonzero(weight)[: search_rows(study.z.shape[1])]
+    by_arm = cut[rows, None] * (study.arm[rows, None] == np.arange(study.k))
+    dictionary = Dictionary(study.z[rows], by_arm)
+    if any(dictionary.scan(column[:, None], 0.05 / study.k) for column in by_arm.T):
         return None
     return replace(followed, y=followed.y - cut)

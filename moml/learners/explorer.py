@@ -1,0 +1,166 @@
+"""Nonlinear features that suit a task, each learned from the rows that it is given alone."""
+
+import numpy as np
+
+from ..features import Boxes, Nystrom, Regions, Terms, gaussian
+from ..losses import simplex
+from ..search import Dictionary, Term, search_rows
+from ..study import Array
+from .kernels import SAMPLE, cluster_centres, inverse_bandwidth, principal_features
+from .task import Task, advantage
+
+KERNEL_ADMISSION = 0.2  # the Bonferroni p-value below which a term's covariates are kept
+MOST_COLUMNS = 12
+SHARPNESS = 1.6  # the weighted kernel's bandwidth is the median distance over this
+
+
+class Explorer:
+    """Finds which covariates a task's best arm depends on, using only the rows it is told to.
+
+    The covariates' scaling is shared between calls, since it involves no outcomes.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.rows = np.flatnonzero(task.final)[: search_rows(task.x.shape[1])]
+        self.x, self.target = task.x[self.rows], advantage(task)[self.rows]
+        self.dictionary = Dictionary(self.x, self.target)
+        self._found: dict[bytes, list[tuple[float, Term]]] = {}
+
+    def terms(self, rows: Array) -> list[tuple[float, Term]]:
+        """Promising terms with their p-values: first alone, then given the clearest ones."""
+        inside = rows[self.rows]
+        if inside.tobytes() not in self._found:
+            first = self.dictionary.scan(self.target, 10.0, inside)[:40]
+            clear = [(chance, term) for chance, term in first if chance < 0.05][:15]
+            if clear:
+                features = self.dictionary.basis([term for _, term in clear])[0].transform(self.x)
+                features -= features[inside].mean(axis=0)
+                fitted = features @ _ridge(features[inside], self.target[inside])
+                later = self.dictionary.scan(self.target - fitted, 10.0, inside)[:40]
+                first = clear + [
+                    pair for pair in later if pair[1] not in dict(map(reversed, clear))
+                ]
+            self._found[inside.tobytes()] = first
+        return self._found[inside.tobytes()]
+
+    def columns(self, rows: Array) -> Array:
+        """The covariates of the promising terms: at least two, if there are two."""
+        ranked: dict[int, None] = {}
+        for chance, term in self.terms(rows):
+            if len(ranked) < 2 or (chance < KERNEL_ADMISSION and len(ranked) < MOST_COLUMNS):
+                ranked.update({term.first: None, term.second: None})
+        return np.array(sorted(ranked or [0]))
+
+    def constant(self) -> Terms:
+        return self.dictionary.basis([])[0]
+
+    def additive(self, rows: Array) -> Terms:
+        """The lines, products and curves that stand out."""
+        terms = [term for chance, term in self.terms(rows) if chance < 0.1]
+        return self.dictionary.basis(terms[:20])[0]
+
+    def regions(self, rows: Array) -> Regions:
+        """Soft indicators of each arm's being the best, where its advantage sets in abruptly."""
+        terms = [term for chance, term in self.terms(rows) if chance < 0.5][:20]
+        inputs, inside = self.dictionary.basis(terms)[0], np.flatnonzero(rows[self.rows])[:SAMPLE]
+        design = np.c_[np.ones(len(inside)), inputs.transform(self.x[inside])]
+        return Regions(inputs, _softmax_regression(design, self.target[inside]))
+
+    def tree(self, rows: Array) -> Boxes:
+        """The nodes of a small regression tree of the advantages on the promising covariates."""
+        from sklearn.tree import DecisionTreeRegressor
+
+        columns, inside = self.columns(rows), np.flatnonzero(rows[self.rows])
+        x, linear = self.x[inside][:, columns], self.dictionary.warp.linear
+        centre, scale = linear.centre[columns], linear.scale[columns]
+        leaves = int(np.clip(len(inside) ** 0.5 / 4, 4, 32)) + self.target.shape[1] - 1
+        grower = DecisionTreeRegressor(
+            max_leaf_nodes=leaves,
+            min_samples_leaf=max(5, len(inside) // (12 * leaves)),
+            random_state=0,
+        )
+        target = self.target[inside] / (self.target.std() or 1)
+        tree = grower.fit((x - centre) / scale, target).tree_
+        lower, upper = (np.full((tree.node_count, len(columns)), end) for end in (-np.inf, np.inf))
+        for node in np.flatnonzero(tree.children_left > 0):
+            left, right, j = tree.children_left[node], tree.children_right[node], tree.feature[node]
+            lower[[left, right]], upper[[left, right]] = lower[node], upper[node]
+            upper[left, j] = lower[right, j] = tree.threshold[node] * scale[j] + centre[j]
+        used = np.isfinite(lower).any(axis=0)
+        share = tree.n_node_samples[1:] / len(inside)
+        return Boxes(columns[used], lower[1:, used], upper[1:, used], share)
+
+    def weighted_kernel(self, rows: Array, anchors: int | None = None) -> Nystrom:
+        """A kernel with a weight per covariate: the fitted function's squared gradient."""
+        warp, columns = self.dictionary.warp, self.columns(rows)
+        sample = np.flatnonzero(rows[self.rows])[:SAMPLE]
+        points, target = warp.transform(self.x[sample], columns), self.target[sample]
+        scale = np.full(len(columns), inverse_bandwidth(points[:100]))
+        for _ in range(3):
+            energy = _gradient_energy(points * scale, target) * scale**2
+            kept = energy >= 0.03 * energy.max()
+            columns, points = columns[kept], points[:, kept]
+            scale = (energy[kept] / energy.max()) ** 0.5
+            scale *= inverse_bandwidth(points[:100] * scale) * SHARPNESS
+        centres = cluster_centres(points * scale, anchors or 80)
+        projection, offset = principal_features(points * scale, centres, 1e-5)
+        return Nystrom(warp, columns, scale, centres, projection, offset, False)
+
+
+def _ridge(features: Array, target: Array) -> Array:
+    """Ridge coefficients on centred features, tuned by generalised cross-validation."""
+    n, target = len(target), target - target.mean(axis=0)
+    values, vectors = np.linalg.eigh(features.T @ features)
+    values = np.maximum(values, 0)
+    moments = vectors.T @ (features.T @ target)
+    lams = (values[-1] + 1e-12) * np.logspace(-4, 0.5, 10)[:, None]
+    explained = ((values + 2 * lams) / (values + lams) ** 2) @ (moments**2).sum(axis=1)
+    freedom = np.minimum((values / (values + lams)).sum(axis=1), n - 1)
+    best = np.argmin(((target**2).sum() - explained) / (n - freedom) ** 2)
+    return vectors @ (moments / (values + lams[best])[:, None])
+
+
+def _gradient_energy(points: Array, target: Array) -> Array:
+    """The mean squared gradient along each covariate of a quick least-squares kernel fit."""
+    from scipy.linalg import cholesky, solve_triangular
+
+    anchors = points[:40]
+    root = cholesky(gaussian(anchors, anchors) + 1e-6 * np.eye(len(anchors)))
+    projection = solve_triangular(root, np.eye(len(anchors)))
+    kernel = gaussian(points, anchors)
+    features = kernel @ projection
+    weights = projection @ _ridge(features - features.mean(axis=0), target)
+    kernel, points = kernel[:300], points[:300]
+    pulled = kernel @ (anchors[:, :, None] * weights[:, None, :]).reshape(len(anchors), -1)
+    gradient = pulled.reshape(*points.shape, -1) - points[:, :, None] * (kernel @ weights)[:, None]
+    return (gradient**2).sum(axis=(0, 2)) + 1e-300
+
+
+def _softmax_regression(design: Array, target: Array) -> Array:
+    """Coefficients B of a least-squares fit of the advantages by gain * softmax(design @ B)."""
+    from scipy.optimize import minimize
+
+    (n, d), k = design.shape, target.shape[1] + 1
+    target = (target @ simplex(k).T).T
+    target = target / (target.std() or 1)
+    start = np.linalg.solve(design.T @ design + np.eye(d), design.T @ target.T)
+    start *= 1.5 / ((design @ start).std() or 1)
+    ridge = 1 / 25  # a normal prior with a standard deviation of 5
+
+    def misfit(flat: Array) -> tuple[float, Array]:
+        eta = flat.reshape(d, k).T @ design.T
+        chance = np.exp(eta - eta.max(axis=0))
+        chance /= chance.sum(axis=0)
+        centred = chance - 1 / k
+        gain = max(np.vdot(centred, target), 0) / (np.vdot(centred, centred) + 1e-12)
+        residual = target - gain * centred
+        squares = np.vdot(residual, residual) + 1e-9
+        pull = chance * (residual - (chance * residual).sum(axis=0))
+        rows = n * (k - 1)
+        gradient = -(gain * rows / squares) * (pull @ design).T.ravel() + ridge * flat
+        return rows / 2 * np.log(squares) + ridge / 2 * flat @ flat, gradient
+
+    found = minimize(
+        misfit, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 20, "ftol": 1e-6}
+    )
+    return found.x.reshape(d, k)
