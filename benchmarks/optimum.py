@@ -23,14 +23,16 @@ TARGET = 1e-5
 
 
 def study(name, seed=0):
-    """A simulated trial with equal chances of each arm. All but "separable" have rewards < 0."""
+    """A simulated trial with equal chances of each arm. Some rewards are negative."""
     example, n, p = {"paper": (1, 300, 10), "wide": (1, 45, 60)}.get(name, (2, 120, 6))
     frame = simulate(example, n, p, random_state=seed)
     if name == "unscaled":
         frame.iloc[:, :p] = (frame.iloc[:, :p] + 2) * np.logspace(3, -3, p)
         frame["y"] = 50 * (frame["y"] - 1)
     if name == "separable":
-        frame["arm"], frame["y"] = frame.iloc[:, :3].to_numpy().argmax(axis=1), frame["y"].abs()
+        scores = frame.iloc[:, :5].to_numpy()  # linear scores that get every reward's sign right
+        margin = scores[np.arange(n), frame["arm"] - 1] - scores.mean(axis=1)
+        frame["y"] = frame["y"].abs() * np.sign(margin)
     return frame.drop(columns="best")
 
 

@@ -4,6 +4,7 @@ The matrix has a row per feature, the intercept first, and k - 1 columns. Flatte
 is a run of entries. Leading axes index problems that are solved side by side.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -54,12 +55,22 @@ class Penalty:
     def value(self, beta: Array) -> float:
         return float(self.weights @ self.norms(beta) ** (1 if self.sparse else 2))
 
-    def shrink(self, beta: Array, step: Array) -> Array:
+    def shrinker(self, step: Array) -> Callable[[Array], Array]:
         """The proximal operator, with a step for each block."""
         pull = step * self.weights
         if not self.sparse:
-            return beta / self.spread(1 + 2 * pull)
-        return beta * self.spread(1 - pull / np.maximum(self.norms(beta), pull + 1e-37))
+            factor = self.spread(1 + 2 * pull)
+            return lambda beta: beta / factor
+        if self._entrywise:
+            bound = self.spread(pull)
+            return lambda beta: beta - np.maximum(np.minimum(beta, bound), -bound)
+        return lambda beta: (
+            beta * self.spread(1 - pull / np.maximum(self.norms(beta), pull + 1e-37))
+        )
+
+    @cached_property
+    def _entrywise(self) -> bool:
+        return not self.weights[..., self.sizes > 1].any()
 
 
 def build(name: str, groups: Array, k: int, pilot: Array | None = None) -> Penalty:

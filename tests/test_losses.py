@@ -81,7 +81,7 @@ def test_a_penalty_is_its_formula_and_shrinks_to_its_proximal_point(name):
     def cost(beta):
         return norm(beta - coef.ravel()) ** 2 / 2 + 0.8 * penalty.value(beta)
 
-    best = penalty.shrink(coef.ravel(), np.full(len(penalty.sizes), 0.8))
+    best = penalty.shrinker(np.full(len(penalty.sizes), 0.8))(coef.ravel())
     assert all(cost(best) < cost(best + nudge) for nudge in rng.normal(0, 1e-4, (200, 10)))
 
 

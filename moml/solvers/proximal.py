@@ -29,11 +29,16 @@ class Batch:
 
     def __init__(self, design: Array, positive: Array, negative: Array, training: Array) -> None:
         self.design = design
+        self.vertices = self._weighted = simplex(positive.shape[1])
+        if len(self.vertices) == 2:  # the second arm's margin is minus the first's
+            first = positive[:, :1] + negative[:, 1:], negative[:, :1] + positive[:, 1:]
+            (positive, negative), self._weighted = first, self.vertices[:1]
         self.positive = np.ascontiguousarray(positive.T, dtype=np.float32)
         self.negative = np.ascontiguousarray(negative.T, dtype=np.float32)
         self.share = (training / training.sum(axis=1, keepdims=True)).astype(np.float32)[:, None]
-        self.vertices = simplex(positive.shape[1])
-        self.blocks = blocks(len(positive), max(256, 32768 // (len(training) * len(self.vertices))))
+        self.blocks = blocks(
+            len(positive), max(256, 32768 // (len(training) * len(self._weighted)))
+        )
         mass = self.share * (self.positive + self.negative).sum(axis=0)
         #: The mean total weight of a row, which is about the objective at zero.
         self.mass = np.maximum(mass.sum(axis=2, dtype=float), 1e-30)
@@ -42,24 +47,24 @@ class Batch:
         #: The Hessian's diagonal, flattened, for a loss of curvature 1.
         self.diagonal = (np.asarray(squares, dtype=float)[..., 0] / q).repeat(q, axis=1)
 
-    def _by_arm(self, beta: Array) -> Array:
+    def _by_arm(self, beta: Array, vertices: Array) -> Array:
         matrix = beta.reshape(len(beta), self.design.shape[1], -1)
-        return (self.vertices @ matrix.mT).astype(np.float32)
+        return (vertices @ matrix.mT).astype(np.float32)
 
     def margins(self, beta: Array, fold: Array) -> Array:
         """(n, k): each row's margins under the problem that `fold` names for it."""
-        every = self._by_arm(beta) @ self.design
+        every = self._by_arm(beta, self.vertices) @ self.design
         return every[fold, :, np.arange(len(fold))].astype(float)
 
     def gradient(self, loss: Loss, beta: Array) -> Array:
-        by_arm = self._by_arm(beta)
+        by_arm = self._by_arm(beta, self._weighted)
         total = np.zeros(by_arm.shape)
         for b in self.blocks:
             design = self.design[..., b]
             slope = loss.weighted_slope(by_arm @ design, self.positive[:, b], self.negative[:, b])
             slope *= self.share[..., b]
             total += slope @ design.mT
-        return (total.mT @ self.vertices).reshape(beta.shape)
+        return (total.mT @ self._weighted).reshape(beta.shape)
 
 
 class Descent:
@@ -72,31 +77,31 @@ class Descent:
 
     def __init__(self, batch: Batch, loss: Loss, start: Array) -> None:
         self.batch, self.loss, self.beta = batch, loss, start
-        self.gradient = batch.gradient(loss, start)
+        self.gradient = batch.gradient(loss, start)  # at `beta`, one step short of a solution
         self.step = np.full((len(start), 1), 1 / min(loss.stiffness, 2.0))
 
     def minimise(self, penalty: Penalty, tolerance: float, limit: int = 200) -> Array:
         """Descend until the squared gradient, relative to the objective, is within tolerance."""
         mass = self.batch.mass
         by_block = penalty.total(self.batch.diagonal) / penalty.sizes + 1e-12 * mass
-        metric, reach = penalty.spread(by_block), 1 / by_block
+        metric, small = penalty.spread(by_block), tolerance * mass
+        room = 4 * (mass + _dot(self.beta * metric, self.beta))
         for _ in range(limit):
-            steps = self.step * reach
-            beta = penalty.shrink(self.beta - penalty.spread(steps) * self.gradient, steps)
+            shrink = penalty.shrinker(self.step / by_block)
+            beta = shrink(self.beta - self.step / metric * self.gradient)
             move = beta - self.beta
             length = _dot(move * metric, move)
-            if (length <= tolerance * mass * self.step**2).all():
-                self.beta, self.gradient = beta, self.batch.gradient(self.loss, beta)
-                break
-            room = mass + _dot(self.beta * metric, self.beta)
-            if (length > 4 * room).any():
-                self.step = np.where(length > 4 * room, self.step / 4, self.step)
+            if (length <= small * self.step**2).all():
+                return beta
+            if (length > room).any():
+                room = 4 * (mass + _dot(self.beta * metric, self.beta))
+                self.step = np.where(length > room, self.step / 4, self.step)
                 continue
             gradient = self.batch.gradient(self.loss, beta)
             change = gradient - self.gradient
-            bend, size = _dot(move, change), _dot(change / metric, change)
             # The geometric mean of the two classical steps, where the loss bent measurably.
-            wanted = np.where(bend > 0, np.sqrt(length / (size + 1e-300)), self.step)
+            size = _dot(change / metric, change) + 1e-300
+            wanted = np.where(_dot(move, change) > 0, np.sqrt(length / size), self.step)
             self.step = np.minimum(wanted, 3 * self.step)
             self.beta, self.gradient = beta, gradient
         return self.beta
@@ -218,11 +223,11 @@ class _PrimalDual:
         terms, penalty, balance, target = self.terms, self.penalty, self.balance, self.target
         a, c, lam = self.settings.T[:, :, None]
         metric, bend = penalty.spread(self.metric), balance * a / (a + 1) / (1 + c)
-        step, pull = 1 / (balance * metric), lam / (balance * self.metric)
+        step, shrink = 1 / (balance * metric), penalty.shrinker(lam / (balance * self.metric))
         constants = -1 / (a + 1), 4 * bend, a * bend, balance * (c - a) / (1 + c)
         first_beta, first_target = self.beta.copy(), target.copy()
         for _ in range(self.ROUND):
-            beta = penalty.shrink(self.beta + step * terms.pull(self.dual), pull)
+            beta = shrink(self.beta + step * terms.pull(self.dual))
             move = beta - self.beta
             _dual_step(target, self.dual - terms.margins(balance * (beta + move)), *constants)
             change = target - self.dual
