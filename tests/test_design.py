@@ -109,6 +109,11 @@ def test_r_spellings(d, term, expected):
     np.testing.assert_allclose(intake.reader.x(d[5:6]), intake.study.x[5:6])
 
 
+def test_nesting_is_rs(d):
+    assert fit("site + wt %in% site", d).reader.terms == ("site", "wt:site")
+    assert fit("wt %in% (site + sex)", d).reader.terms == ("wt:site:sex",)
+
+
 def test_ns_spans_natural_splines_on_rs_knots_and_continues_straight(d):
     intake = fit("ns(age, df = 4)", d)
     knots = np.quantile(d.age, np.linspace(0, 1, 5))
@@ -174,6 +179,8 @@ def test_bare_power_and_removed_intercept_warn(d):
         ("log(age", "ends too soon"),
         ("age wt", "backticks"),
         ("age > 50", r"I\(age > 50\)"),
+        ("site %in% c('north')", r"I\(site %in%"),
+        ("race %in% 1:2", r"I\(race %in%"),
         ("2 * age", r"I\(2 \* age\)"),
         ("age + (1 | site)", "cluster="),
         ("d$age", "name alone"),

@@ -169,7 +169,9 @@ class Table:
                     )
         if name in self.frame.index.names:
             return MomlError(f"{start} It is in the index: call reset_index() first.")
-        if any(name == tidy(cell) for cell in self.frame.head(5).to_numpy(object).ravel()):
+        top = self.frame.head(5)
+        cells = [*top.to_numpy(object).ravel(), *top.index.to_frame().to_numpy(object).ravel()]
+        if name in map(tidy, cells):
             return MomlError(
                 f"{start} It is among the first rows' values, so the header is not the file's "
                 "first line. Read it again with skiprows= or header=."

@@ -11,7 +11,7 @@ from .syntax import Node
 from .text import spelt
 
 Term = tuple[Node, ...]
-ALGEBRA = {"*": "*", ":": ":", "/": "/", "%in%": "in"}
+ALGEBRA = ("*", ":", "/", "%in%")
 MAX_ORDER = 8  # the coding of a term looks at every subset of its factors
 
 
@@ -24,7 +24,7 @@ def leaves(node: Node) -> list[Node]:
     """The factors that a right side mentions, whether added or subtracted."""
     if node.kind in ("+", "neg", "^", *ALGEBRA):
         return [leaf for arg in node.args for leaf in leaves(arg)]
-    return [node] if node.kind in ("name", "call") else []
+    return [node] if node.kind in ("name", "call") and not node.calls("c") else []
 
 
 def expand(node: Node, dot: Sequence[str]) -> list[Term]:
@@ -42,12 +42,17 @@ def _terms(node: Node, dot: list[Term]) -> list[Term]:
         return _sum(node.args if node.kind == "+" else (node,), dot)
     if node.kind == "^":
         return _power(node, dot)
-    if node.kind not in ALGEBRA:
+    if node.kind not in ALGEBRA or any(map(_is_constant, node.args)):
         remedy = "Name groups in cluster=, or write" if node.kind == "|" else "Write"
         raise MomlError(f"{node.text} is not a term. {remedy} I({node.text}) to compute it.")
-    if any(arg.kind == "literal" for arg in node.args):
-        raise MomlError(f"{node.text} is not a term. Write I({node.text}) for arithmetic.")
-    return _combine(node.kind, *(_terms(arg, dot) for arg in node.args))
+    left, right = (_terms(arg, dot) for arg in node.args)
+    if node.kind == "%in%":
+        return _combine(":", left, [tuple(dict.fromkeys(f for term in right for f in term))])
+    return _combine(node.kind, left, right)
+
+
+def _is_constant(node: Node) -> bool:
+    return node.calls("c") or not any(part.kind in ("name", "dot") for part in node.walk())
 
 
 def _sum(parts: Sequence[Node], dot: list[Term]) -> list[Term]:
@@ -93,13 +98,13 @@ def _combine(op: str, left: list[Term], right: list[Term]) -> list[Term]:
     """Two sets of terms, crossed or nested."""
     from formulaic import Formula
 
-    if not left or not right:
+    if not any(left) or not any(right):
         return left + right if op == "*" else []
     if op in "*:" and len(left) * len(right) > 10 * MAX_COLUMNS:
         check_design(0, len(left) * len(right))
     alias = _aliases(left + right)
     factor = {name: node for node, name in alias.items()}
-    text = f"({_text(left, alias)}) {ALGEBRA[op]} ({_text(right, alias)}) - 1"
+    text = f"({_text(left, alias)}) {op} ({_text(right, alias)}) - 1"
     found: list[Term] = [
         tuple(factor[one.expr] for one in term.factors)
         for term in Formula(text, _ordering="none")  # type: ignore[attr-defined]

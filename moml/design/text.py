@@ -15,6 +15,7 @@ from ..errors import MomlError
 # A byte-order mark read as Windows-1252 also leaves the first header in its quotes.
 INVISIBLE = re.compile('^ï»¿(?:"(.*)"$)?|[\ufeff\u200b\u2060]')
 NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?)", re.I)
+UNSEEN = re.compile(r"[\x00-\x20\xad]|\.$")
 RESERVED = ("and", "or", "not", "in", "TRUE", "True", "FALSE", "False", "NA")
 LOGICAL = {"true": 1.0, "false": 0.0}
 
@@ -71,11 +72,16 @@ def check_spellings(name: str, labels: Iterable[Any]) -> None:
     """Refuse two labels that differ only by case or spaces."""
     seen: dict[str, Any] = {}
     for label in labels:
-        key = tidy(label).casefold().replace(" ", "")
+        key = UNSEEN.sub("", unicodedata.normalize("NFKC", tidy(label)).casefold())
         if key in seen:
+            pair = seen[key], label
+            quote = (
+                ascii if len({unicodedata.normalize("NFC", str(p)) for p in pair}) == 1 else repr
+            )
             raise MomlError(
-                f"Column {name!r} has both {seen[key]!r} and {label!r}, which differ only by "
-                "case, spaces or type. Use one spelling, or rename one if they really differ."
+                f"Column {name!r} has both {quote(pair[0])} and {quote(pair[1])}, which differ "
+                "only by case, spaces, a full stop or how they are stored. Use one spelling, or "
+                "rename one if they really differ."
             )
         seen[key] = label
 

@@ -40,9 +40,10 @@ def without_empty_rows(table: Table, name: str, role: str) -> Table:
         raise MomlError(f"{table.argument} has no rows. Check how it was read or filtered.")
     if (lacking := missing & ~empty).any():
         raise MomlError(
-            f"The {role}, column {name!r}, is missing in {table.where(lacking)}. Fill it in or "
-            "drop those rows. pandas reads a label such as 'None' or 'NA' as missing: to keep "
-            "it, read the file with keep_default_na=False, na_values=['']."
+            f"The {role}, column {name!r}, is missing in {table.where(lacking)}. Fill it in, or "
+            "drop those rows and any line of units or totals. pandas reads a label such as 'None' "
+            "or 'NA' as missing: to keep it, read the file with "
+            "keep_default_na=False, na_values=['']."
         )
     return table.take(~empty)
 
