@@ -1,5 +1,6 @@
 """Build the manual with: sphinx-build -W docs docs/_build"""
 
+import os
 from pathlib import Path
 
 import jupytext
@@ -21,6 +22,7 @@ nb_execution_in_temp = True
 nb_execution_raise_on_error = True
 nb_execution_timeout = 300
 nb_merge_streams = True
+os.environ["TQDM_DISABLE"] = "1"  # a progress bar means nothing on a static page
 
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
