@@ -198,7 +198,7 @@ def test_bad_frames_are_explained(d, change, message):
 def test_one_mask_covers_every_formula(d):
     data = holed(d, age=[0, 1], sex=[1, 2], base=[3], egfr=[4], time=[5], dead=[6])
     data = data.assign(w=np.where(np.arange(90) == 7, 0, 3.0))
-    data = pd.concat([data, data[:2].map(lambda _: None)]).set_axis(np.arange(92) // 2)
+    data = data.reindex([*data.index, -1, -2]).set_axis(np.arange(92) // 2)
     intake = fit(
         data, "y ~ I(age > 50) + center(age)", adjust="~ sex", propensity="~ base + center(age)",
         dropout="~ time", eligible={"A": "egfr > 30"}, weights="w",

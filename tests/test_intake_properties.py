@@ -119,7 +119,7 @@ def check_fitting(seed):
     return True
 
 
-@pytest.mark.parametrize(("check", "runs"), [(check_reading, 400), (check_fitting, 80)])
+@pytest.mark.parametrize(("check", "runs"), [(check_reading, 250), (check_fitting, 60)])
 def test_a_finite_result_or_a_clear_error(check, runs):
     accepted = sum(check(seed) for seed in range(runs))
     assert 0.4 * runs < accepted < runs

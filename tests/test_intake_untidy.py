@@ -57,7 +57,9 @@ SAME = {
     "misread mark": lambda: TRIAL.rename(columns={"age": 'ï»¿"age"'}),
     "windows lines": lambda: from_csv("\ufeff" + CSV.replace("\n", "\r\n")),
     "spaces": lambda: from_csv(CSV.replace(",", " , ")),
-    "non-breaking spaces": lambda: from_csv(HEADER.replace(",", "\xa0,") + "\n" + BODY.replace(" ", "\xa0").replace(".5,", ".5\xa0,")),
+    "non-breaking spaces": lambda: from_csv(
+        HEADER.replace(",", "\xa0,") + "\n" + BODY.replace(" ", "\xa0").replace(".5,", ".5\xa0,")
+    ),
     "row numbers": lambda: from_csv(TRIAL.to_csv()),
     "empty columns": lambda: from_csv(CSV.replace("\n", ",,\n")),
     "empty rows": lambda: from_csv(f"{HEADER}\n,,,,,,\n{BODY},,,,,,\n, , ,,,,\n"),
@@ -65,7 +67,7 @@ SAME = {
     "padded NA": lambda: from_csv(TRIAL.to_csv(index=False, na_rep=" NA")),
     "TRUE": lambda: from_csv(CSV.replace("True", "TRUE ").replace("False", "FALSE ")),
     "all text": lambda: from_csv(CSV, dtype=str).astype({"arm": int}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -107,13 +109,15 @@ REFUSED = {
     "'site'.*'NA'.*missing": lambda: cell("site", "NA"),
     "'seen' holds dates.*2020": lambda: TRIAL.assign(seen=DAYS),
     "'day' holds dates.*2020": lambda: TRIAL.assign(day=DAYS.date),
-    "'visit' holds dates.*2020": lambda: TRIAL.assign(visit=np.resize(DAYS[:3].strftime("%d/%m/%Y"), 60)),
+    "'visit' holds dates.*2020": lambda: TRIAL.assign(
+        visit=np.resize(DAYS[:3].strftime("%d/%m/%Y"), 60)
+    ),
     "'stay' holds dates or times": lambda: TRIAL.assign(stay=DAYS - DAYS[0]),
     "'code' has 60 different.*'PT0'": lambda: TRIAL.assign(code=[f"PT{j}" for j in range(60)]),
     "'patient_id'.*identifier": lambda: TRIAL.assign(patient_id=np.arange(60) ** 2),
     "'n'.*identifier": lambda: TRIAL.assign(n=np.arange(60)[::-1]),
     "'tags' holds lists": lambda: TRIAL.assign(tags=[[1]] * 60),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("message", REFUSED)

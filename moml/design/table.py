@@ -233,12 +233,12 @@ class Table:
         if isinstance(series.dtype, pd.CategoricalDtype):
             return series.array.codes.astype(np.intp), series.array.categories.tolist()
         try:
-            codes, found = pd.factorize(series.array)
+            codes, found = series.array.factorize()
         except (TypeError, NotImplementedError) as error:
             raise MomlError(
                 f"Column {name!r} holds lists or other containers. Give one value per cell."
             ) from error
-        return codes, list(found)
+        return codes, found.tolist()
 
     def check_aligned(self) -> None:
         """Refuse a file whose rows end in a separator that its header lacks.
