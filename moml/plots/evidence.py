@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from ..display import describe
@@ -79,15 +80,13 @@ def overlap(fit: Fit, ax: Axes | None) -> Axes:
     return ax
 
 
-def _filled_legend(ax: Axes, filled: str, hollow: str) -> None:
+def _filled_legend(ax: Axes, filled: str, hollow: str) -> Legend:
     """Above the axes, where it takes no width."""
     marks = [Line2D([], [], ls="", marker="o", color=INK, mfc=face) for face in (INK, "white")]
-    key = ax.legend(
+    return ax.legend(
         marks, [filled, hollow], loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2,
         frameon=False, fontsize="small",
     )  # fmt: skip
-    # Kept as an artist, so that a second legend does not replace it.
-    ax.add_artist(key).set_clip_on(False)
 
 
 def _balance_height(fit: Fit) -> float:
@@ -114,6 +113,7 @@ def balance(fit: Fit, ax: Axes | None) -> Axes:
     some = f"; the {len(shown)} largest of {len(names)}" * (len(shown) < len(names))
     ax.set_xlabel(f"Standardised difference from all patients\n(shaded within 0.1{some})")
     ax.locator_params(axis="x", nbins=6)
-    _filled_legend(ax, "After weighting", "Before")
+    # Kept as an artist, so that the second legend does not replace it.
+    ax.add_artist(_filled_legend(ax, "After weighting", "Before")).set_clip_on(False)
     style.arm_legend(ax, reader.labels, reader.treatment)
     return ax

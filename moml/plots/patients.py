@@ -12,6 +12,7 @@ from ..design.table import Labels, Values, as_labels, gaps
 from ..display.numbers import count
 from ..errors import MomlError
 from ..fit import Fit
+from ..losses import simplex as simplex_vertices
 from ..options import choice
 from ..policy import Patients, Policy
 from ..reports import covariates as recorded
@@ -129,7 +130,9 @@ def _histogram(ax: Axes, policy: Policy, values: Values, chosen: Array) -> None:
         _name_levels(ax.xaxis, values.levels)
         x, edges, width = values.codes, np.arange(len(values.levels) + 1) - 0.5, 0.7
     elif (values % 1).any():
-        x, edges, width = values, np.histogram_bin_edges(values, 30), 1.0
+        step = np.ptp(values) / 30 or 1  # 0 is always an edge
+        edges = step * np.arange(values.min() // step - 1, values.max() // step + 3)
+        x, width = values, 1.0
     else:  # every bar covers equally many whole numbers
         step = 1 + np.ptp(values) // 40
         x, edges, width = values, np.arange(values.min() - 0.5, values.max() + step, step), 1.0
@@ -142,6 +145,7 @@ def _histogram(ax: Axes, policy: Policy, values: Values, chosen: Array) -> None:
         bottom = bottom + counts
         handles.append(Patch(**look))
     ax.set(ylabel="Patients", ylim=(0, 1.05 * bottom.max()))
+    ax.locator_params(axis="y", integer=True)
     style.legend(ax, handles, policy.reader.labels, "Recommended")
 
 
@@ -190,36 +194,46 @@ def simplex(fit: Fit, ax: Axes | None, *, new: Any = None) -> Axes:
     _require(chosen >= 0)
     scores, chosen = policy.scores(patients)[chosen >= 0], chosen[chosen >= 0]
     ax = ax or _new_axes(policy, style.HEIGHT if k == 2 else 5.2)
-    if k == 2:
-        _histogram(ax, policy, (scores[:, 0] - scores[:, 1]) / 2, chosen)
-        ax.axvline(0, color=INK, lw=1, ls="--")
-        ax.set_xlabel(
-            plain(f"f(x): above 0 favours {policy.arms[0]}, below 0 {policy.arms[1]}", 55)
-        )
-    else:
-        # With three arms these are the paper's vertices, and the points are f(x) itself.
-        vertices = np.exp(1j * (np.pi / 4 - 2 * np.pi * np.arange(k) / k))
-        points = scores @ vertices * (k - 1) / k
-        _scatter(ax, points.real, points.imag, chosen)
-        _vertices(ax, vertices * (1.08 * np.abs(points).max() or 1))
-        first, second = ("$f_1(x)$", "$f_2(x)$")
-        if k > 3:
-            first, second = (f"f(x) projected from {k - 1} dimensions: axis {i}" for i in (1, 2))
-        ax.set(xlabel=first, ylabel=second, aspect="equal")
-        names = [f"W{j + 1}: {label}" for j, label in enumerate(policy.reader.labels)]
-        style.arm_legend(ax, names, "Recommended")
     _count(ax, len(chosen), len(sample), total)
+    f = scores @ simplex_vertices(k) * (k - 1) / k
+    if k == 2:
+        _histogram(ax, policy, f[:, 0], chosen)
+        ax.axvline(0, color=INK, lw=1, ls="--")
+        ax.set_xlabel(plain(f"f(x), which is positive in favour of arm {policy.arms[0]}", 55))
+        return ax
+    plane, first, second = np.eye(2), "$f_1(x)$", "$f_2(x)$"
+    if k > 3:
+        plane = np.linalg.eigh(f.T @ f)[1][:, :-3:-1]
+        first, second = (f"Principal axis {i} of f(x), in {k - 1} dimensions" for i in (1, 2))
+    points, vertices = (a @ plane @ [1, 1j] for a in (f, simplex_vertices(k)))
+    _scatter(ax, points.real, points.imag, chosen)
+    _arrows(ax, vertices * (1.08 * np.abs(points).max() or 1) / np.abs(vertices).max())
+    ax.set(xlabel=first, ylabel=second, aspect="equal", adjustable="datalim")
+    names = [f"W{j + 1}: {label}" for j, label in enumerate(policy.reader.labels)]
+    style.arm_legend(ax, names, "Recommended")
     return ax
 
 
-def _vertices(ax: Axes, tips: Array) -> None:
+def _arrows(ax: Axes, tips: Array) -> None:
     """An arrow towards each vertex and, where the picture is exact, the boundaries between them."""
-    size = "medium" if len(tips) < 20 else "xx-small"
-    for j, tip in enumerate(tips):
+    rim, size = 1.15 * np.abs(tips).max(), "medium" if len(tips) < 20 else "xx-small"
+    for j, (tip, name) in enumerate(zip(tips, rim * np.exp(1j * _apart(np.angle(tips))))):
         arrow = {"arrowstyle": "-|>", "color": style.colour(j), "lw": 1.5, "shrinkA": 0}
         ax.annotate("", (tip.real, tip.imag), (0, 0), arrowprops=arrow)
-        ax.text(1.12 * tip.real, 1.12 * tip.imag, f"W{j + 1}", ha="center", va="center", size=size)
+        ax.annotate(
+            f"W{j + 1}", (tip.real, tip.imag), (name.real, name.imag), ha="center", va="center",
+            size=size, arrowprops={"arrowstyle": "-", "color": FAINT, "ls": ":"},
+        )  # fmt: skip
         if len(tips) == 3:
             ax.plot([0, -tip.real], [0, -tip.imag], color=FAINT, lw=1, ls="--")
-    reach = 1.25 * abs(tips[0])
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
+    ax.update_datalim([(-rim, -rim), (rim, rim)])
+    ax.autoscale_view()
+
+
+def _apart(angles: Array) -> Array:
+    """The angles, moved on far enough for labels around a circle not to touch."""
+    order, gap = np.argsort(angles), min(0.25, 2 * np.pi / len(angles))
+    steps = gap * np.arange(len(angles))
+    moved = np.maximum.accumulate(angles[order] - steps)
+    moved = np.minimum(moved, moved[0] + 2 * np.pi - gap * len(angles))
+    return (moved + steps)[np.argsort(order)]

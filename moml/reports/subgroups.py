@@ -74,7 +74,7 @@ class Subgroups(Displayed):
             cells = [
                 f"{show(r.estimate)} ({show(r.se)})" if r.n else MISSING for r in part.itertuples()
             ]
-            rows += [(f"Recommended {arm}", *cells), ("  outcomes known", *map(count, part.n))]
+            rows += [(str(arm), *cells), ("  outcomes known", *map(count, part.n))]
         notes = (
             f"Outcome: {describe.outcome(policy)}. Compare along a row.",
             "Each patient's recommendation is from a rule fitted without them, so the groups can "
@@ -82,8 +82,8 @@ class Subgroups(Displayed):
             f"{', before costs' * bool(policy.reader.cost.any())}.",
         )
         return Table(
-            f"{describe.measure(policy)} (SE) by arm received, out of sample",
-            ("", *(f"Received {arm}" for arm in policy.arms)),
+            f"{describe.measure(policy)} (SE) by the arm received (columns), out of sample",
+            ("Recommended", *map(str, policy.arms)),
             tuple(rows),
             notes,
         )

@@ -30,7 +30,7 @@ ROUNDING = 0.005  # the share of a node that may change sides so that its cut is
 
 @dataclass(frozen=True)
 class Feature:
-    """What a node can ask about: a variable's "number", one "level" of it, or if it is "missing"."""
+    """What a node asks about: a variable's "number", one "level" of it, or if it is "missing"."""
 
     variable: str
     kind: str
