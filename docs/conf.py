@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 import jupytext
+from docutils import nodes
+from docutils.utils.math.latex2mathml import tex2mathml
 
 import moml
 
@@ -24,6 +26,8 @@ nb_execution_timeout = 300
 nb_merge_streams = True
 os.environ["TQDM_DISABLE"] = "1"  # a progress bar means nothing on a static page
 
+napoleon_google_docstring = False
+napoleon_use_ivar = True
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 maximum_signature_line_length = 90
@@ -34,6 +38,7 @@ html_title = f"moml {release}"
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
 html_copy_source = False
+html_math_renderer = "mathml"
 
 
 def copy_vignettes(app):
@@ -49,5 +54,12 @@ def copy_vignettes(app):
         page.write_text(text.replace(title, f"{title}\n\n{link}", 1), "utf-8")
 
 
+def write_mathml(writer, node):
+    """MathML needs no script from the internet, so the manual reads offline."""
+    writer.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    raise nodes.SkipNode
+
+
 def setup(app):
+    app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
     app.connect("builder-inited", copy_vignettes)

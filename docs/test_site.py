@@ -51,6 +51,7 @@ def test_a_page_fits_the_window_and_its_images_load(page, name):
     assert page.locator("article h1").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("script[src^=http], link[rel=stylesheet][href^=http]").count() == 0
 
 
 @pytest.mark.parametrize("name", VIGNETTES)
