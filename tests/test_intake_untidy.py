@@ -133,6 +133,15 @@ def test_the_remedies_work():
     assert "C(stage)[T.4a]" in fit(cell("stage", "4a")).reader.names
 
 
+def test_vast_numbers_of_labels_are_refused_unless_they_are_numbers():
+    x = np.arange(12_000) / 7
+    data = pd.DataFrame({"y": np.sin(x), "arm": np.resize([0, 1], len(x)), "x": x.astype(str)})
+    np.testing.assert_array_equal(fit(data, "y ~ x").study.x[:, 0], x)
+    for bad in (data.assign(x="P" + data.x), data.assign(arm=x)):
+        with pytest.raises(MomlError, match="12,000 different values"):
+            fit(bad, "y ~ x")
+
+
 def test_bands_are_categories():
     bands = TRIAL.assign(band=np.resize(["<18", "18-65", ">65", "18-65"], 60))
     assert len(fit(bands, "y ~ band").reader.names) == 2

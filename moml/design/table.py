@@ -11,8 +11,9 @@ import pandas as pd
 
 from ..errors import MomlError
 from ..study import Array
-from .text import in_order, listing, plain, spelt, suggestion, tidy
+from .text import as_number, in_order, listing, plain, spelt, suggestion, tidy
 
+VAST = 10_000  # more labels than this are not examined one by one
 BLANK = ("", ".")
 MISSING_CODES = frozenset(
     ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!")
@@ -210,13 +211,14 @@ class Table:
         """A column as labels, in the user's spelling. Blank cells are missing."""
         series = self.series(name)
         codes, found = self.factorize(name)
-        if series.dtype.kind in "mM" or any(isinstance(one, TIMES) for one in found):
+        if series.dtype.kind in "mM" or any(issubclass(t, TIMES) for t in set(map(type, found))):
             raise MomlError(
                 f"Column {name!r} holds dates or times{_example(found)}. Turn it into a number, "
                 "such as days since enrolment, or leave it out."
             )
         if series.dtype.kind == "c":
             raise MomlError(f"Column {name!r} holds complex numbers. Use their real part.")
+        _refuse_identifiers(name, series, codes, found)
         declared = isinstance(series.dtype, pd.CategoricalDtype) or hasattr(
             getattr(series.dtype, "pyarrow_dtype", None), "ordered"
         )
@@ -280,6 +282,18 @@ class Table:
                         f"{self.argument}, where column {name!r} has the value {level!r}, as when "
                         "files are pasted together. Delete those lines and read the file again."
                     )
+
+
+def _refuse_identifiers(name: str, series: pd.Series, codes: Array, found: list[Any]) -> None:
+    """Refuse a vast number of labels from a sample of them, unless they may spell numbers."""
+    if len(found) <= VAST or (count := len(pd.unique(codes))) <= VAST:
+        return
+    words = [one for one in found[:100] if as_number(str(one).replace(",", "")) is None]
+    if series.dtype.kind in "iuf" or len(words) > 50:
+        raise MomlError(
+            f"Column {name!r} has {count:,} different values, such as {found[0]!r}, far too many "
+            "for categories. Leave out an identifier, and group a dose or make it a number."
+        )
 
 
 def _is_blank(cell: Any) -> bool:

@@ -67,7 +67,7 @@ def check_copies(study: Study, names: Sequence[str], outcome: Outcome) -> None:
     z, y = study.z[few] - study.z[few[0]], study.y[few] - study.y[few[0]]
     top = np.abs(y).argmax()
     slack = np.abs(z * y[top] - np.outer(y, z[top])).max(axis=0)
-    for j in np.flatnonzero(slack <= 1e-8 * np.abs(z[top] * y[top])):
+    for j in np.flatnonzero(slack <= 1e-8 * np.abs(z[top] * y[top])).tolist():
         column = study.z[seen, j]
         if np.ptp(column) > 0 and np.ptp(study.y[seen]) > 0 and is_copy(column, study.y[seen]):
             raise MomlError(
