@@ -126,10 +126,11 @@ class Page:
         return next(g for g in map(pack, range(self.width + 1)) if len(g) == fewest)
 
     def _widen(self, widths: list[int], natural: list[int]) -> list[int]:
-        """Share out spare room: first to the rows' names, then where it completes a column."""
+        """Share out spare room: first to the rows' names, then evenly where it is of use."""
         spare = self.width - sum(widths) - GAP * (len(widths) - 1)
-        for j in sorted(range(len(widths)), key=lambda j: (j > 0, natural[j] - widths[j])):
-            extra = min(spare, natural[j] - widths[j])
+        order = sorted(range(len(widths)), key=lambda j: (j > 0, natural[j] - widths[j]))
+        for served, j in enumerate(order):
+            extra = min(spare // (len(order) - served) if j else spare, natural[j] - widths[j])
             widths[j], spare = widths[j] + extra, spare - extra
         return widths
 
