@@ -5,7 +5,8 @@
 
 Each run draws a training set, a tuning set of the same size and a test set ten times as large.
 The paper's methods are tuned on its grids by the tuning set's empirical value. The package's
-default is fitted to the training set alone.
+default is fitted to the training set alone. The grid of c is the printed one with 0 added.
+Example 5's kernel is exact; Example 6's has 200 Nyström anchors, since it has over 400 rows.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from tqdm import tqdm
 
 from moml import LUM, Gaussian, MomlWarning, datasets, moml
 
-A, C, LAM = [0.1, 1, 10], [0, 1, 10, 100, 1000], [0.001, 0.01, 0.1, 1, 10]
+A, C, LAM = [0.1, 1, 10], [0, 0.1, 10, 100, 1000], [0.001, 0.01, 0.1, 1, 10]
 NONLINEAR, SOFT_AND_HARD = (5, 6), (1, 6)
 INFORMATIVE = {3: 2, 4: 4}  # in these examples, how many leading covariates decide the best arm
 METHODS = ["OWL-1", "OWL-2", "MOML", "MOML-l1", "default"]
@@ -34,7 +35,7 @@ def methods(example: int, tuning: pd.DataFrame) -> dict[str, dict]:
     curved = example in NONLINEAR
     paper = {"reward": "raw", "standardize": False, "penalty": "l2", "lam": LAM}
     paper |= {"validation": tuning, "criterion": "value"}
-    paper |= {"kernel": Gaussian(weighted=False, anchors=len(tuning)) if curved else "linear"}
+    paper |= {"kernel": Gaussian(weighted=False) if curved else "linear"}
     losses = [LUM(a, c) for a, c in product(A, C)]
     found = {
         "OWL-1": paper | {"method": "owl_ovr"},

@@ -37,7 +37,8 @@ class Screening(document.Displayed):
         The formula without the terms that need a dropped covariate.
     table : DataFrame
         A row per covariate: how many values are `missing` and their `share`, the `difference` in
-        mean outcome (missing minus observed), its `p_value`, whether it is `kept`, and the `reason`.
+        mean outcome (missing minus observed), its `p_value`, whether it is `kept`, and why
+        (`reason`).
     """
 
     data: pd.DataFrame

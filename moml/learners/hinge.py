@@ -16,6 +16,7 @@ from .task import Learned, Rule, Task
 
 PATH_LENGTH = 10
 ENOUGH_HELD_OUT = 10_000  # further splits are skipped once this many rows are held out
+ENOUGH_TRAINING = 25_000  # a split trains on at most this many rows, which come in random order
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ def learn(
     else:
         assert options.lams is not None
         lams, scores, best = list(options.lams), [float("nan")], 0
+    # With many rows, liblinear's usual tolerance already gives the objective to about four digits.
+    precise = precise and len(final.design) <= ENOUGH_TRAINING
     rule, converged = assemble(final.fit(lams[best], precise))
     kernel = "gaussian" if isinstance(options.kernel, Gaussian) else "linear"
     tuning = [
@@ -90,6 +93,7 @@ def _tune(
     task, signed = replace(task, fold=np.where(used, task.fold, -1)), final.signed
     splits = []
     for split, rows in enumerate(task.training()[:-1]):
+        rows = rows & (rows.cumsum() <= ENOUGH_TRAINING)
         same = not isinstance(options.kernel, Gaussian) or np.array_equal(rows, task.final)
         sample = _Sample(task, signed, final.features if same else basis(task, rows, options), rows)
         held = task.fold == split
@@ -113,7 +117,7 @@ def _tune(
         if options.lams is None and _has_settled(losses, weak=lam < turning.mean() / 50):
             break
     # Values tie whenever two rules make the same choices, and the loss then decides.
-    best = int(np.lexsort([losses, np.negative(values)])[0])
+    best = int(np.lexsort(np.array([losses, np.negative(values)]))[0])
     return lams, values if by_value else losses, best
 
 
