@@ -145,7 +145,7 @@ def sweep(
         unfinished = unfinished[~done]
         if not len(unfinished):
             break
-    for i in unfinished:
+    for i in map(int, unfinished):
         loss, lam = settings[i]
         objective = Objective(design, positive, negative, loss)
         found[i] = exact.by_newton(objective, penalty.times(lam), found[i], 1e-6)[0]
