@@ -15,7 +15,7 @@ TRIAL = datasets.simulate(1, n=300)
 
 
 def fit(formula="y ~ x1 + x2 + x3", **options):
-    return moml(formula, TRIAL, treatment="arm", **options)
+    return moml(formula, TRIAL, treatment="arm", propensity="~ 1", cv=3, **options)
 
 
 def numbers(**options):
@@ -98,14 +98,14 @@ def test_ctrl_c_stops_the_refits_and_leaves_the_result_usable(serial, monkeypatc
 
     def interrupted(*arguments):
         calls.append(1)
-        if len(calls) == 7:
+        if len(calls) == 5:
             signal.raise_signal(signal.SIGINT)
         return original(*arguments)
 
     monkeypatch.setattr(Procedure, "fit", interrupted)
     with pytest.raises(KeyboardInterrupt):
         result.value(repeats=2)
-    assert len(calls) == 7
+    assert len(calls) == 5
     assert_identical([result.value(repeats=2)], serial[:1])
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from ..errors import MomlError
 from ..fit import Fit
@@ -85,7 +86,8 @@ def tuning(fit: Fit, ax: Axes | None) -> Axes:
     varying = [name for name in ("kernel", "loss") if table[name].nunique() > 1] or ["loss"]
     curves = table.sort_values("lam", kind="stable").groupby(varying)
     ax = ax or style.new_axes(width=style.WIDTH + 1.8 * (curves.ngroups // 20))
-    lines, labels = [], []
+    lines: list[Line2D] = []
+    labels = []
     for i, ((name, part), shade) in enumerate(zip(curves, _shades(curves.ngroups))):
         marker = style.MARKERS[i % len(style.MARKERS)]
         lines += ax.plot(part.lam, part.score, marker=marker, ms=4, color=shade)

@@ -178,9 +178,7 @@ def ratio(
     if is_ratio and not (effects <= 0).any() and positive.max() > 10 * positive.min():
         style.log_x(ax)
     name = ("Bound on the ratio to" if policy.ratios == "bound" else "Ratio to") * is_ratio
-    what = (
-        f"{name or 'Difference from'} arm {policy.arms[column]} in expected {policy.reader.outcome}"
-    )
+    what = f"{name or 'Difference from'} arm {policy.arms[column]} in the expected outcome"
     ax.set_xlabel(f"{plain(what, 55)}\n({style.RANGES} over patients)")
     _count(ax, int(drawn.sum()), len(frame), total)
     return ax

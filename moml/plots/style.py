@@ -93,6 +93,6 @@ def spread(ax: Axes, row: float, values: Array, arm: int, filled: bool = True) -
     if len(values := values[np.isfinite(values)]):
         least, lower, median, upper, most = np.quantile(values, [0, 0.25, 0.5, 0.75, 1])
         ax.plot([least, most], [row, row], color=colour(arm), lw=1)
-        box = {"lw": 5, "solid_capstyle": "butt", "alpha": 1 if filled else 0.45}
+        box: dict[str, Any] = {"lw": 5, "solid_capstyle": "butt", "alpha": 1 if filled else 0.45}
         ax.plot([lower, upper], [row, row], color=colour(arm), **box)
         ax.plot(median, row, ms=8, mec=INK, mfc=colour(arm) if filled else "white", **look(arm))

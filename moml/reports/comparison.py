@@ -164,7 +164,7 @@ def compare(
         _table(inside, outside, values).set_axis(index),
         _differences(names, values),
         pd.DataFrame(shares, index, policy.arms),
-        f"{describe.measure(policy)}{net}: {describe.outcome(policy)}",
+        describe.measure(policy) + net,
         _notes(fits, judge, values[names.index(judge)], refits, estimator),
     )
 
@@ -299,6 +299,7 @@ def _notes(
     show = formatter(table.se.iloc[:1], 2)
     splits = f"Mean (SD) over {len(refits)} splits" if len(refits) > 1 else "One split"
     notes = [
+        f"Outcome: {describe.outcome(policy)}.",
         f"As observed: {show(table.estimate.iloc[1])}. Best single arm, "
         f"{policy.reader.labels[best - 2]}: {show(table.estimate.iloc[best])}.",
         f"{splits} of {count(fits[judge].nobs)} patients into {policy.options.cv} folds. Training "
