@@ -16,6 +16,7 @@ release = moml.__version__
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build", "_notebooks"]
 default_role = "code"
+smartquotes = False  # quoted option names are for copying
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
@@ -29,7 +30,6 @@ os.environ["TQDM_DISABLE"] = "1"  # a progress bar means nothing on a static pag
 napoleon_google_docstring = False
 napoleon_use_ivar = True
 autodoc_typehints = "none"
-autodoc_member_order = "bysource"
 maximum_signature_line_length = 90
 toc_object_entries_show_parents = "hide"
 
