@@ -16,6 +16,7 @@ from .schema import Variable, recode
 from .table import Labels, Table, Values, as_labels, gaps
 
 BLOCK_CELLS = 2**19  # rows are encoded in blocks of this many cells, to bound the memory used
+NARROW = 6  # so few columns are written in place faster than they are transposed
 
 
 @dataclass(frozen=True)
@@ -103,15 +104,18 @@ class Encoding:
         for start in range(0, table.n if complete is None else len(complete), step):
             rows: Any = slice(start, start + step)
             rows = rows if complete is None else complete[rows]
-            if self.columns:
-                out[rows] = self._block(_rows(values, rows), _rows(filled, rows), table, rows).T
+            part = _rows(values, rows), _rows(filled, rows)
+            computed = [_compute(factor, *part, table, rows) for factor in self.factors]
+            if complete is None and out.shape[1] <= NARROW:
+                self._multiply(computed, out[rows].T, table, rows)
+            elif self.columns:
+                block = np.empty((len(self.columns), computed[0].shape[-1]))
+                self._multiply(computed, block, table, rows)
+                out[rows] = block.T
         return incomplete
 
-    def _block(
-        self, values: Mapping[str, Values], filled: Mapping[str, Values], table: Table, rows: Any
-    ) -> Array:
-        computed = [_compute(factor, values, filled, table, rows) for factor in self.factors]
-        block = np.empty((len(self.columns), computed[0].shape[-1]))
+    def _multiply(self, computed: list[Array], block: Array, table: Table, rows: Any) -> None:
+        """Fill each row of the block with one design column."""
         for column, target in zip(self.columns, block):
             for i, (f, j) in enumerate(column.parts):
                 part = computed[f][j] if self.factors[f].levels is None else computed[f] == j
@@ -120,7 +124,6 @@ class Encoding:
                 else:
                     target *= part
                     check_finite(column.name, target, table, rows)
-        return block
 
 
 def _rows(values: Mapping[str, Values], rows: Any) -> dict[str, Values]:
@@ -160,5 +163,5 @@ def design(encodings: Iterable[Encoding], table: Table) -> Array:
     for encoding in encodings:
         incomplete |= encoding.write(table, out[:, start : start + len(encoding.columns)])
         start += len(encoding.columns)
-    out[incomplete] = np.nan
+    out[np.flatnonzero(incomplete)] = np.nan
     return out

@@ -110,8 +110,9 @@ def numbers(table: Table, name: str) -> Array:
         if None in parsed:
             raise _not_numbers(name, found.levels[parsed.index(None)], "")
         found = found.spread(parsed)
-    wild = np.abs(found) > MAX_MAGNITUDE
-    if wild.any():
+    if np.vdot(found, found) < MAX_MAGNITUDE:  # one quick pass settles the usual case
+        return found
+    if (wild := np.abs(found) > MAX_MAGNITUDE).any():
         raise MomlError(
             f"Column {name!r} has an infinite or enormous value ({found[wild][0]:g}) in "
             f"{table.where(wild)}. Correct it, or make it missing."
