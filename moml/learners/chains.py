@@ -34,7 +34,6 @@ from .rules import rule_on
 from .task import Learned, Rule, Task
 
 MOST_CLASSES = 12  # noisy labels can need most steps, and their number doubles with each class
-CLEARLY = 0.25  # the score by which a class must beat the target to be its rival
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,11 @@ def _up_to(target: int) -> int:
 def _rivals(pairs: Array, k: int) -> dict[int, Array]:
     """For each target, the earlier class that most clearly beats it at each point, or else -1."""
     against, rivals = hinge.by_arm(pairs, k), {}
+    # Each further class adds steps to slip through, so a narrower win is enough to make a rival.
+    clearly = np.clip((8 - k) / 6, 0, 0.5)
     for target in range(1, k):
         earlier = against[:, target, :target]
-        rivals[target] = np.where(earlier.min(axis=1) < -CLEARLY, earlier.argmin(axis=1), -1)
+        rivals[target] = np.where(earlier.min(axis=1) < -clearly, earlier.argmin(axis=1), -1)
     return rivals
 
 
