@@ -197,8 +197,8 @@ def _check(options: Options, reader: intake.Reader, max_weight: Any) -> None:
     k = len(reader.labels)
     if options.method == "moml" and Hinge() in options.losses and k > 2:
         raise MomlError(
-            f"loss='hinge' is not Fisher consistent for {k} arms (Theorem 4): it can pick the wrong "
-            "one however large the study. Use LUM(a=1, c=1000), which is nearly the hinge."
+            f"loss='hinge' is not Fisher consistent for {k} arms (Theorem 4): it can pick the "
+            "wrong one however large the study. Use LUM(a=1, c=1000), which is nearly the hinge."
         )
     if max_weight is None:
         return

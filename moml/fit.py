@@ -116,8 +116,8 @@ class Fit:
         policy = self._policy
         if not isinstance(rule := policy.learned.rule, LinearRule):
             raise MomlError(
-                f"This rule (method={policy.options.method!r}, kernel={policy.options.kernel!r}) is "
-                "not one linear score per arm, so it has no coefficients. Use `selected`, "
+                f"This rule (method={policy.options.method!r}, kernel={policy.options.kernel!r}) "
+                "is not one linear score per arm, so it has no coefficients. Use `selected`, "
                 "decision_function() or as_tree() instead."
             )
         index = pd.Index(["Intercept", *policy.reader.names], name="term")
@@ -158,8 +158,8 @@ class Fit:
         ratios = policy.reward_ratios(patients, column)
         if policy.ratios == "bound":
             warn(
-                "Some raw rewards are negative, so these are bounds (Theorem 3), not ratios: a true "
-                "ratio of positive means is at least this far from 1. See contrast()."
+                "Some raw rewards are negative, so these are bounds (Theorem 3), not ratios: a "
+                "true ratio of positive means is at least this far from 1. See contrast()."
             )
         elif undefined := np.isnan(ratios).any(axis=1).sum():
             cause = {

@@ -104,9 +104,8 @@ def _patients(training: Training) -> str:
 
     parts = [f"{count(account.used)} used of {count(account.given)}"]
     if account.dropped:
-        parts.append(
-            f"{count(account.dropped)} dropped for missing values ({by_column(account.missing_by_column)})"
-        )
+        columns = by_column(account.missing_by_column)
+        parts.append(f"{count(account.dropped)} dropped for missing values ({columns})")
     if account.empty:
         parts.append(f"{count(account.empty)} empty rows skipped")
     if account.zero_weights:

@@ -56,7 +56,7 @@ def _verdict(fit: Fit) -> str:
     gain = f"{show(row.gain)} (95% CI {show(row.gain_lower)} to {show(row.gain_upper)})"
     start = "" if fit.converged else "The fit did NOT CONVERGE, so treat all of this with care. "
     if not len(unbeaten):
-        return f"{start}Tailoring BEATS every single arm. Its gain over the best, arm {arm}, is {gain}."
+        return f"{start}Tailoring BEATS every single arm. It gains {gain} over the best, arm {arm}."
     return (
         f"{start}Tailoring is NOT SHOWN to beat giving everyone arm {arm}: the gain is {gain}. "
         "This does not show that the two are equivalent."
@@ -82,9 +82,9 @@ def _values(fit: Fit) -> Table:
             [] if values.cost is None else [show(row.estimate + sign * row.cost), show(row.cost)]
         )
         rows.append((*cells, *(gain if i else ["", "", ""]), *parts))
-    overall = p_value(p[2:].max())
+    overall = f"= {p_value(p[2:].max())}".replace("= <", "< ")
     notes = [
-        f"The rule beats every single arm: p {overall.replace('<', '< ') if '<' in overall else '= ' + overall}. "
+        f'p {overall} for "the rule beats every single arm". '
         "Each p is twice the one-sided p for a positive gain; this is the largest among the arms.",
         "Each patient is scored by a rule that was tuned and fitted without them.",
     ]
@@ -94,9 +94,10 @@ def _values(fit: Fit) -> Table:
         notes.append(
             "The values describe the patients with complete covariates, not those left out."
         )
+    folds = policy.options.cv
     net = "" if values.cost is None else " net of cost"
     return Table(
-        f"{describe.measure(policy)}{net}, out of sample (doubly robust, {policy.options.cv} folds)",
+        f"{describe.measure(policy)}{net}, out of sample (doubly robust, {folds} folds)",
         header + (() if values.cost is None else ("Outcome", "Cost")),
         tuple(rows),
         tuple(notes),
@@ -202,7 +203,8 @@ def _checks(fit: Fit) -> list[tuple[str, str]]:
         checks.append(
             (
                 "Balance",
-                f"largest weighted standardised difference {worst.smd_after:.2f} ({worst.least_balanced})",
+                f"largest weighted standardised difference {worst.smd_after:.2f} "
+                f"({worst.least_balanced})",
             )
         )
     if problems := overlap_problems(policy, training):
@@ -230,7 +232,8 @@ def _influence(fit: Fit) -> str:
     se = np.sqrt(fit._default_values().variance[0, 2 + arm])
     text = (
         f"row {training.frame.index[cohort.position[i]]} (outcome {y[i]:.6g}) has the most: it "
-        f"moves arm {study.labels[arm]} by {number(shifts[i], 2)}, or {abs(shifts[i]) / (se or 1):.1f} SE"
+        f"moves arm {study.labels[arm]} by {number(shifts[i], 2)}, "
+        f"or {abs(shifts[i]) / (se or 1):.1f} SE"
     )
     others = y[(training.followed.weight > 0) & (rows != i)]
     if abs(y[i] - np.median(others)) > 3 * np.ptp(np.quantile(others, [0.02, 0.98])) > 0:

@@ -82,7 +82,7 @@ class Evidence:
         count = np.count_nonzero(share)
         squares = (np.bincount(cluster, influence) / (1 - share).clip(1e-12)) ** 2
         relative = squares / (squares.sum() or 1)
-        freedom = np.clip(3 / (relative @ relative or 1e-300) - 2, 2, max(count - 1, 1))
+        freedom = min(max(3 / (relative @ relative or 1e-300) - 2, 2), max(int(count) - 1, 1))
         return float(squares.sum() * (count - 1) / count), float(freedom)
 
 
@@ -170,8 +170,8 @@ def evaluate(
             paired += min(INSTABILITY * unstable, MOST_INFLATION * max(paired, unstable))
         # Nothing is known of an untried arm, so its mean may be a standard deviation off.
         doubtful = (rule.untried | rival.untried) & (True if other is None else other != choice)
-        own += (evidence.spread * evidence.weight @ rival.untried) ** 2
-        paired += (evidence.spread * evidence.weight @ doubtful) ** 2
+        own += float(evidence.spread * evidence.weight @ rival.untried) ** 2
+        paired += float(evidence.spread * evidence.weight @ doubtful) ** 2
         gain = sign * (rule.value - rival.value) + 0.0
         rows.append([rival.value, gain, own, paired, freedom, paired_freedom, rival.cost])
     table = np.array(rows).T

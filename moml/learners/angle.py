@@ -10,6 +10,8 @@ from .task import Learned, Task
 def learn(task: Task, options: Options) -> Learned:
     """Tune the loss and the penalty on the task's splits, then fit on all its final rows."""
     kernel, training = options.kernel, task.training()
+    if (training == task.final).all():  # a validation frame: one map serves both fits
+        training = training[-1:]
     name = "gaussian" if isinstance(kernel, Gaussian) else "linear"
     if name == "linear" or not task.x.shape[1]:
         maps = [basis(task, task.final, options)]

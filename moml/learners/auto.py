@@ -1,5 +1,6 @@
 """kernel="auto": rules of several shapes, blended by their held-out loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,7 +67,7 @@ def _candidates(task: Task, options: Options) -> list[Candidate]:
     for name, features in fixed.items():
         tuned = margin.Tuner(task, [features], options).run()
         candidates.append(Candidate(name, features, "l2", tuned, []))
-    shapes = {
+    shapes: dict[str, Callable[[Array], FeatureMap]] = {
         "additive": explorer.additive,
         "gaussian": explorer.weighted_kernel,
         "tree": explorer.tree,

@@ -37,9 +37,8 @@ class Explorer:
                 features -= features[inside].mean(axis=0)
                 fitted = features @ _ridge(features[inside], self.target[inside])
                 later = self.dictionary.scan(self.target - fitted, 10.0, inside)[:40]
-                first = clear + [
-                    pair for pair in later if pair[1] not in dict(map(reversed, clear))
-                ]
+                kept = {term for _, term in clear}
+                first = clear + [pair for pair in later if pair[1] not in kept]
             self._found[inside.tobytes()] = first
         return self._found[inside.tobytes()]
 

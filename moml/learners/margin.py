@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..parallel import progress_bar
 from ..penalties import Penalty
 from ..solvers import exact
 from ..solvers.objective import Objective
-from ..solvers.proximal import Batch, Descent
+from ..solvers.proximal import Batch, Descent, suits_sweep, sweep
 from ..study import Array
 from .rules import rule_on
 from .task import Rule, Task, advantage
@@ -103,6 +104,7 @@ class Tuner:
         self.solved: dict[tuple[Loss, float], Array] = {}
 
     def run(self) -> Tuned:
+        self._sweep()
         # In this order each hard LUM loss starts from the solution of a softer one.
         losses = sorted(self.options.losses, key=lambda loss: getattr(loss, "c", 0))
         paths = [self._path(loss) for loss in losses]
@@ -112,8 +114,24 @@ class Tuner:
         at_edge = len(path) > 1 and best is path[-1]
         return Tuned(sum(paths, []), best, self.batch.margins(best.beta, self.task.fold), at_edge)
 
+    def _sweep(self) -> None:
+        """Solve a given grid of LUM losses and penalties all at once, where that is faster."""
+        task, design = self.task, self.batch.design
+        settings = list(product(self.options.losses, self.options.lams or ()))
+        if suits_sweep(settings, design.shape[1], task.positive, task.negative):
+            found = []
+            for i, rows in enumerate(self.training):
+                data = design[i % len(design)].T[rows], task.positive[rows], task.negative[rows]
+                found.append(sweep(*data, _of_split(self.penalty, i), settings))
+            self.solved = dict(zip(settings, np.stack(found, axis=1)))
+
+    def _solver(self, loss: Loss) -> Callable[[float], Array]:
+        if any(loss == swept for swept, _ in self.solved):
+            return lambda lam: self.solved[loss, lam]
+        return self._by_gradients(loss) if exact.is_soft(loss) else self._by_newton(loss)
+
     def _path(self, loss: Loss) -> list[Trial]:
-        solve = self._by_gradients(loss) if exact.is_soft(loss) else self._by_newton(loss)
+        solve = self._solver(loss)
         trials: list[Trial] = []
         own_path = self.options.lams is None and self.options.criterion == "loss"
         lams = self.options.lams or self._lams(loss)

@@ -18,7 +18,7 @@ class LinearRule:
         return x @ self.coef[1:] + self.coef[0]
 
     def uses(self, p: int) -> Array:
-        return self.coef[1:].any(axis=1)
+        return np.count_nonzero(self.coef[1:], axis=1) > 0
 
 
 @dataclass(frozen=True)

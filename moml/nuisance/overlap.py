@@ -6,6 +6,7 @@ import numpy as np
 
 from ..study import Array, Study
 from .propensity import shares
+from .regression import expit
 
 ROWS = 50_000  # of a study in random order, enough to find any gap that matters
 
@@ -79,7 +80,8 @@ def find_gaps(study: Study) -> tuple[Gap, ...]:
                 continue
             evidence = _evidence(given[ends], ends + 1, share[j])
             end = ends[evidence.argmax()]
-            if evidence.max() * _independent(study, rows[: end + 1]) > needed:
+            clear = evidence.max() * _independent(study, rows[: end + 1]) > needed
+            if clear and _beyond_a_trend(values, arm[rows] == j, end + 1, rate[j]):
                 gaps.append(Gap(int(column), int(j), float(values[end : end + 2].mean()), above))
     return tuple(gaps)
 
@@ -88,6 +90,23 @@ def _evidence(given: Array, size: Array, share: float) -> Array:
     """The binomial log likelihood ratio against the arm's overall share."""
     rate = np.maximum(given / size, 1e-300)
     return given * np.log(rate / share) + (size - given) * np.log((1 - rate) / (1 - share))
+
+
+def _beyond_a_trend(values: Array, received: Array, size: int, rate: float) -> bool:
+    """Whether the first rows are a gap, and not just the thin end of a logistic trend.
+
+    They are if they share one value, are many, or hold far fewer on the arm than the trend has.
+    """
+    given = received[:size].sum()
+    if values[0] == values[size - 1] or given + 3 <= rate * size or 4 * size >= len(values):
+        return True
+    design, beta = np.c_[np.ones(len(values)), (values - values.mean()) / values.std()], np.zeros(2)
+    for _ in range(8):
+        chance = expit(design @ beta)
+        information = (design.T * (chance * (1 - chance))) @ design + np.eye(2)
+        beta += np.linalg.solve(information, (received - chance) @ design - beta)
+    expected = chance[:size].mean()
+    return bool(given < expected * size and _evidence(given, np.array(size), expected) > 6)
 
 
 def _independent(study: Study, rows: Array) -> float:

@@ -213,7 +213,8 @@ class Search:
             used = (1 - ridge * variance).clip(1e-12)
             noise = 1.0
             if response.quadratic:
-                noise = response.weight @ (response.y - self.eta) ** 2 / max(n - used.sum(), 1)
+                squares = float(response.weight @ (response.y - self.eta) ** 2)
+                noise = squares / max(n - used.sum(), 1)
             slopes, variance, used = (a[model.free :] for a in (beta, variance, used))
             if step:
                 evidence = np.bincount(model.block, slopes**2 / variance) / (noise + 1e-300)
