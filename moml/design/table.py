@@ -291,8 +291,8 @@ def _refuse_identifiers(name: str, series: pd.Series, codes: Array, found: list[
     words = [one for one in found[:100] if as_number(str(one).replace(",", "")) is None]
     if series.dtype.kind in "iuf" or len(words) > 50:
         raise MomlError(
-            f"Column {name!r} has {count:,} different values, such as {plain(found[0])!r}, too many "
-            "for categories. Leave out an identifier, and group a dose or make it a number."
+            f"Column {name!r} has {count:,} different values, such as {plain(found[0])!r}, too "
+            "many for categories. Leave out an identifier, and group a dose or make it a number."
         )
 
 
