@@ -79,11 +79,13 @@ def check_copies(study: Study, names: Sequence[str], outcome: Outcome) -> None:
 def check_not_the_arm(study: Study, sources: Iterable[Variable], table: Table) -> None:
     """Refuse a covariate that is the treatment under another name: each value has one arm."""
     units = study.n if study.cluster is None else study.cluster.max() + 1
+    first_arms = study.arm[:40].tolist()  # the first rows clear nearly every column
     for source in sources:
         values = table.column(source.name)
         keys = values.spread(range(len(values.levels))) if isinstance(values, Labels) else values
         most = units // 5 if isinstance(values, Labels) else min(units // 5, 20)
-        if _decides(keys[:40], study.arm[:40], most) and _decides(keys, study.arm, most):
+        first = {pair for pair in zip(keys[:40].tolist(), first_arms) if pair[0] == pair[0]}
+        if len(dict(first)) == len(first) <= most and _decides(keys, study.arm, most):
             raise MomlError(
                 f"Column {source.name!r} determines the treatment: patients with the same value "
                 "all had the same arm, so no patients alike in it can be compared. Leave it out; "
