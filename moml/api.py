@@ -102,7 +102,7 @@ def moml(
     validation : DataFrame, optional
         Patients to tune on, in place of folds.
     criterion : {"loss", "value"}, optional
-        What tuning optimises on held-out patients. By default the loss, if it is smooth.
+        What tuning optimises on held-out patients. By default the loss.
     standardize : bool
         Penalise the covariates on a common scale.
     weights, cluster : str, optional
@@ -176,7 +176,7 @@ def moml(
                 )
             other = prepare(held.study, options.random_state, max_weight, assignment.overlap)[0]
             procedure = Procedure(options, other)
-        learned, model = procedure.fit(cohort)
+        learned, model, blend = procedure.fit(cohort)
         model = model or outcome_model(study, follow_up.follow(study), options.cv)[0]
     if assignment.logit is not None and not assignment.logit.converged:
         learned = replace(learned, converged=False)
@@ -184,7 +184,7 @@ def moml(
         options, cohort, [row["loss"] for row in learned.tuning if row["chosen"]]
     )
     bound = None if max_weight is None else float(max_weight)
-    policy = Policy(reader, options, bound, learned, assignment.overlap, model, ratios)
+    policy = Policy(reader, options, bound, learned, assignment.overlap, model, blend, ratios)
     training = Training(
         frame, account, cohort, assignment, procedure, learned.rule, n_jobs, progress
     )

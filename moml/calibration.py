@@ -1,14 +1,50 @@
 """Expected outcomes and reward ratios that agree with the rule."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .losses import LUM, Loss
+from .nuisance.dropout import Followed
 from .nuisance.outcome import OutcomeModel
-from .study import Array
+from .study import Array, Study
+
+TRUST = 0.2  # the prior standard deviation of each source's weight, around one half
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Averages two estimates of the arms' effects: the outcome model's and the rule's scores."""
+
+    own: float  # the weight of the outcome model's
+    slope: float  # outcome units per unit of score
+    offset: Array  # (k,) keeps each arm's overall mean
+
+    def apply(self, mean: Array, scores: Array) -> Array:
+        return mean + (self.own - 1) * _effects(mean) + self.slope * _effects(scores) + self.offset
+
+
+def _effects(values: Array) -> Array:
+    return values - values.mean(axis=1, keepdims=True)
+
+
+def calibrate(study: Study, followed: Followed, mean: Array, margins: Array) -> Calibration:
+    """Weigh cross-fitted means against held-out margins, by how they predict the outcomes."""
+    sources = np.array([_effects(mean), _effects(margins)])
+    centres = sources.mean(axis=1)
+    sources -= centres[:, None]
+    slope = np.vdot(*sources) / (np.vdot(sources[1], sources[1]) + 1e-300)
+    rows, root = np.arange(study.n), np.sqrt(study.weight * followed.weight)
+    design = sources[:, rows, study.arm].T * [1, slope]
+    residual = (followed.y - mean[rows, study.arm] + design @ [0.5, -0.5]) * root
+    design *= root[:, None]
+    prior = np.eye(2) * (np.mean(residual**2) / TRUST**2 + 1e-300)
+    own, share = (0.5 + np.linalg.solve(design.T @ design + prior, residual @ design)).clip(0)
+    return Calibration(float(own), float(share * slope), [1 - own, -share * slope] @ centres)
 
 
 def expected(
-    model: OutcomeModel, z: Array, scores: Array, allowed: Array, cost: Array, sign: float
+    model: OutcomeModel, mean: Array, scores: Array, allowed: Array, cost: Array, sign: float
 ) -> Array:
     """The outcome model's (n, k) means, pooled where they rank eligible arms against the rule.
 
@@ -17,7 +53,7 @@ def expected(
     """
     k, (low, high) = len(cost), model.bounds
     step = 1e-9 * model.unit
-    mean = model.mean(z).clip(low + k * step, high - k * step)
+    mean = mean.clip(low + k * step, high - k * step)
     order = np.argsort(np.where(allowed, -scores, np.inf), axis=1, kind="stable")
     net = np.take_along_axis(np.where(allowed, sign * mean - cost, np.nan), order, axis=1)
     middle = (

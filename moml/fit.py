@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from .evaluation.value import ESTIMATORS, Evidence, Values, evaluate
 from .learners.rules import LinearRule
 from .learners.task import recommend
 from .nuisance import dropout
-from .options import choice, flag, whole
+from .options import choice, flag, share, whole
 from .parallel import working
 from .policy import Patients, Policy
 from .procedure import outcome_model
@@ -235,8 +234,7 @@ class Fit:
             choice("estimator", estimator, ESTIMATORS),
             whole("repeats", repeats, 1, 1000),
         )
-        if isinstance(level, bool) or not isinstance(level, Real) or not 0 < level < 1:
-            raise MomlError(f"level={level!r} cannot be used. Give a share such as 0.95.")
+        level = share("level", level)
         if new is None and propensity is not None:
             raise MomlError("propensity= describes a new study. Pass `new` too, or leave it out.")
         if new is not None and repeats > 1:
@@ -263,7 +261,7 @@ class Fit:
                 with training.working():
                     evidence = self._other_outcome(replace(training.cohort, study=study), sign)
             values = training.values(estimator, rivals, repeats, evidence)
-        return values.table(float(level))
+        return values.table(level)
 
     def _default_values(self, estimator: str = "doubly_robust") -> Values:
         if estimator not in self._values:
@@ -298,7 +296,8 @@ class Fit:
         )[0]
         study = cohort.study
         if outcome is None:
-            evidence = Evidence(cohort, dropout.follow(study), policy.outcome.mean(study.z), sign)
+            mean = policy.outcome.mean(study.z[:, : len(policy.reader.z_names)])
+            evidence = Evidence(cohort, dropout.follow(study), mean, sign)
         else:
             evidence = self._other_outcome(cohort, sign)
         chosen = recommend(policy.learned.rule.scores(study.x), cohort.allowed)

@@ -95,6 +95,13 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def share(name: str, value: Any) -> float:
+    """`value`, if it is between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise MomlError(f"{name}={value!r} cannot be used. Give a share such as 0.95.")
+    return float(value)
+
+
 def resolve(
     *,
     method: Any = "moml",
@@ -129,7 +136,7 @@ def resolve(
     if penalty is None:
         penalty = "adaptive" if method == "moml" and kernel == "linear" and smooth else "l2"
     if criterion is None:
-        criterion = "loss" if method in ("moml", "qlearning") and smooth else "value"
+        criterion = "loss"
     if reward is None:
         reward = "doubly_robust"
     options = Options(
@@ -200,5 +207,3 @@ def _check_together(options: Options) -> None:
         )
     if options.kernel == "auto" and not options.standardize:
         raise MomlError("kernel='auto' always standardises. Leave standardize= out.")
-    if method == "fbsvm" and options.criterion == "loss":
-        raise MomlError("method='fbsvm' has no single loss to tune by. Use criterion='value'.")

@@ -36,6 +36,7 @@ class Policy:
     learned: Learned
     overlap: Overlap
     outcome: OutcomeModel
+    blend: calibration.Calibration | None
     ratios: Ratios
 
     @property
@@ -78,7 +79,10 @@ class Policy:
     def expected(self, patients: Patients) -> Array:
         scores, allowed = self.scores(patients), self.allowed(patients)
         cost, sign = self.reader.cost, self.options.sign
-        return calibration.expected(self.outcome, patients.z, scores, allowed, cost, sign)
+        mean = self.outcome.mean(patients.z)
+        if self.blend is not None:
+            mean = self.blend.apply(mean, scores)
+        return calibration.expected(self.outcome, mean, scores, allowed, cost, sign)
 
     def reward_ratios(self, patients: Patients, reference: int) -> Array:
         if self.ratios == "means":

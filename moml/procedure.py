@@ -1,11 +1,13 @@
 """The one fitting procedure. Every out-of-sample figure reruns it on fewer rows."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from . import scores
+from .calibration import Calibration, calibrate
 from .cohort import Cohort
 from .folds import deal
 from .learners import angle, auto, chains, owl
@@ -21,29 +23,38 @@ from .study import Array, Study
 ONE_SPLIT = 50_000  # with more rows than this, one held-out fold is enough to tune on
 
 
+class Fitted(NamedTuple):
+    learned: Learned
+    outcome: OutcomeModel | None  # None where the rule did not need one
+    blend: Calibration | None
+
+
 @dataclass(frozen=True)
 class Procedure:
     options: Options
     validation: Cohort | None = None
 
-    def fit(self, cohort: Cohort) -> tuple[Learned, OutcomeModel | None]:
-        """The rule, and the outcome model if the rule needed one."""
+    def fit(self, cohort: Cohort) -> Fitted:
         options, study = self.options, cohort.study
         followed, fold = dropout.follow(study), inner_folds(study, options.cv)
         if options.reward == "raw":
-            return self._learn(cohort, followed, None, None, fold)[0], None
+            return Fitted(self._learn(cohort, followed, None, None, fold)[0], None, None)
         model, mean = outcome.fit(study, followed, fold)
+        plain = followed, mean
         refinable = not model.logistic and options.method != "qlearning"
         if refinable and (calmer := refine.tamed(study, followed, mean, cohort.inverse)):
             mean = outcome.fit(study, calmer, fold)[1]
             followed = refine.tamed(study, followed, mean, cohort.inverse) or calmer
         learned, margins = self._learn(cohort, followed, model, mean, fold)
-        if refinable and options.kernel == "auto" and not self.validation and study.n <= ONE_SPLIT:
-            assert margins is not None
+        all_held_out = options.tuned and not self.validation and study.n <= ONE_SPLIT
+        if margins is None or model.logistic or not all_held_out:
+            return Fitted(learned, model, None)
+        if refinable and options.kernel == "auto":
             sharper = refine.sharpened(study, followed, mean, margins, options.sign, fold)
             if sharper is not None:
-                learned = self._learn(cohort, followed, model, sharper, fold)[0]
-        return learned, model
+                learned, margins = self._learn(cohort, followed, model, sharper, fold)
+        assert margins is not None
+        return Fitted(learned, model, calibrate(study, *plain, margins))
 
     def _learn(
         self,

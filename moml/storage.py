@@ -9,12 +9,13 @@ from os import PathLike
 from typing import Any
 
 from . import archive, features, losses, options, study
-from .design import bases, encoding, expression, schema
+from .calibration import Calibration
+from .design import encoding, expression, schema
 from .display import document
 from .errors import MomlError
 from .evaluation.value import Values
 from .intake import outcome, reader
-from .learners import chains, hinge, owl, rules, task
+from .learners import chains, owl, rules, task
 from .nuisance import overlap
 from .nuisance.outcome import OutcomeModel
 from .policy import Policy
@@ -35,15 +36,15 @@ CLASSES: dict[str, type] = {
     kind.__name__: kind
     for kinds in (
         (Saved, Policy, Values, options.Options, options.Gaussian, study.Endpoint),
-        (reader.Reader, reader.Assignment, outcome.Outcome, schema.Variable, bases.Basis),
+        (reader.Reader, reader.Assignment, outcome.Outcome, schema.Variable),
         (encoding.Encoding, encoding.Factor, encoding.Column),
         (expression.Expression, expression.Measure),
         (losses.LUM, losses.Logistic, losses.Exponential, losses.Squared, losses.Hinge),
         (features.Standardised, features.Warp, features.Terms, features.Nystrom, features.Boxes),
         (features.Regions,),
         (task.Learned, rules.LinearRule, rules.BasisRule, rules.Blend, rules.Reordered),
-        (owl.Pairwise, owl.SideBySide, hinge.Machines, chains.Chains),
-        (OutcomeModel, overlap.Overlap, overlap.Gap),
+        (owl.Pairwise, owl.SideBySide, chains.Chains),
+        (OutcomeModel, Calibration, overlap.Overlap, overlap.Gap),
         (document.Document, document.Paragraph, document.Fields, document.Table),
     )
     for kind in kinds

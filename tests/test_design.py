@@ -171,7 +171,6 @@ def test_bare_power_and_removed_intercept_warn(d):
 @pytest.mark.parametrize(
     ("right", "message"),
     [
-        ("1", "no covariate"),
         ("", "nothing after"),
         ("agee", "Did you mean 'age'"),
         (". - idd", "'idd'"),

@@ -192,8 +192,13 @@ def test_a_fit_that_has_not_converged_says_so(data, monkeypatch):
     assert not fit.converged and "NOT CONVERGED" in str(fit.summary())
 
 
-@pytest.mark.parametrize("kernel", ["linear", "gaussian", "auto"])
-def test_no_covariates_gives_the_best_arm(kernel):
+@pytest.mark.parametrize(
+    "settings",
+    [{"kernel": kernel} for kernel in ("linear", "gaussian", "auto")]
+    + [{"method": method} for method in ("owl_ovr", "owl_ovo", "fbsvm", "qlearning")],
+    ids=str,
+)
+def test_no_covariates_gives_the_best_arm(settings):
     data = trial(200, truth=lambda d: np.tile([0.0, 1, 0], (len(d), 1)))
-    fit = moml("y ~ 1", data, treatment="arm", kernel=kernel)
+    fit = moml("y ~ 1", data, treatment="arm", **settings)
     assert set(fit.predict()) == {"B"} and "NOT SHOWN" in str(fit.summary())

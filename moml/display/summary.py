@@ -10,6 +10,7 @@ from ..policy import Policy
 from . import describe
 from .document import Document, Fields, Paragraph, Table
 from .numbers import count, formatter, number, p_value, percent
+from .values import value_format, value_rows
 
 MOST_COEFFICIENTS = 40
 
@@ -55,33 +56,32 @@ def _verdict(fit: Fit) -> str:
     show = formatter([row.gain_lower, row.gain_upper])
     gain = f"{show(row.gain)} (95% CI {show(row.gain_lower)} to {show(row.gain_upper)})"
     start = "" if fit.converged else "The fit did NOT CONVERGE, so treat all of this with care. "
+    cohort = fit._training.cohort
+    choices = (cohort.allowed & ~cohort.untried).sum(axis=1)
+    if (alone := np.mean((choices < 2) & (cohort.study.eligible.sum(axis=1) > 1))) > 0.5:
+        start += (
+            f"The arms CANNOT BE COMPARED for {percent(alone)} of the patients, whose covariates "
+            "all but decide their arm (see Overlap). "
+        )
     if not len(unbeaten):
         return f"{start}Tailoring BEATS every single arm. It gains {gain} over the best, arm {arm}."
-    return (
-        f"{start}Tailoring is NOT SHOWN to beat giving everyone arm {arm}: the gain is {gain}. "
-        "This does not show that the two are equivalent."
-    )
+    start += f"Tailoring is NOT SHOWN to beat giving everyone arm {arm}: "
+    if row.gain_se == 0:
+        return f"{start}the rule gives that arm to everyone who can have it."
+    return f"{start}the gain is {gain}. This does not show that the two are equivalent."
 
 
 def _values(fit: Fit) -> Table:
     policy, values = fit._policy, fit._default_values()
     table, p, sign = values.table(0.95), values.p_values(), policy.options.sign
-    typical = table.se[table.se > 0].median()
-    show = (
-        formatter([typical], 2)
-        if typical > 1e-6 * table.estimate.abs().max()
-        else formatter(table.estimate)
-    )
     arms = [f"All {label}" for label in policy.reader.labels]
     arms[values.best_arm(sign)] += " (best)"
-    header, rows = ("", "Value", "95% CI", "Gain of rule", "95% CI", "p"), []
-    for i, (name, row) in enumerate(zip(["Rule", "As observed", *arms], table.itertuples())):
-        cells = [name, show(row.estimate), f"({show(row.lower)}, {show(row.upper)})"]
-        gain = [show(row.gain), f"({show(row.gain_lower)}, {show(row.gain_upper)})", p_value(p[i])]
-        parts = (
-            [] if values.cost is None else [show(row.estimate + sign * row.cost), show(row.cost)]
-        )
-        rows.append((*cells, *(gain if i else ["", "", ""]), *parts))
+    header = ("", "Value", "95% CI", "Gain of rule", "95% CI", "p")
+    rows = value_rows(table, ["Rule", "As observed", *arms])
+    rows = [(*row, p_value(p[i]) if i else "") for i, row in enumerate(rows)]
+    if values.cost is not None:
+        show, outcomes = value_format(table), table.estimate + sign * table.cost
+        rows = [(*row, show(y), show(cost)) for row, y, cost in zip(rows, outcomes, table.cost)]
     overall = f"= {p_value(p[2:].max())}".replace("= <", "< ")
     notes = [
         f'p {overall} for "the rule beats every single arm". '

@@ -51,7 +51,7 @@ def _without(
 ) -> tuple[Rule, Array, Array, Array, bool]:
     held = fold == number
     training = cohort.take(np.flatnonzero(~held))
-    learned, model = procedure.fit(training)
+    learned, model, _ = procedure.fit(training)
     study = training.study
     if model is None:
         model = outcome_model(study, dropout.follow(study), procedure.options.cv)[0]

@@ -173,6 +173,8 @@ def evaluate(
         own += float(evidence.spread * evidence.weight @ rival.untried) ** 2
         paired += float(evidence.spread * evidence.weight @ doubtful) ** 2
         gain = sign * (rule.value - rival.value) + 0.0
+        if abs(gain) + paired**0.5 < 1e-12 * evidence.spread:  # the same arms, up to rounding
+            gain = paired = 0.0
         rows.append([rival.value, gain, own, paired, freedom, paired_freedom, rival.cost])
     table = np.array(rows).T
     bounds = np.array(study.endpoint.bounds)[:, None] - sign * table[6]

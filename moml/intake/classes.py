@@ -15,7 +15,7 @@ from ..errors import MomlError
 from ..options import choice
 from ..study import Array
 from .arms import arm_codes, find_arms
-from .covariates import check_not_empty, join
+from .covariates import join
 from .outcome import left_side
 from .rows import MISSING, Account, select, without_empty_rows
 
@@ -59,7 +59,8 @@ def read_classes(
         raise MomlError(f"The outcome, {name!r}, is on the right side too. Leave it out there.")
     used, account = select(table, whole.n, [covariates], missing)
     joined = join([covariates], used, impute)
-    check_not_empty(joined.encodings[0], joined.dropped)
+    if not joined.matrix.shape[1]:
+        raise MomlError("The formula has no covariate that varies. Put one on its right side.")
     return Classes(
         x=joined.matrix,
         codes=arm_codes(used, name, labels, "class"),

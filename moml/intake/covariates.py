@@ -134,13 +134,3 @@ def join(
         ],
         dropped,
     )
-
-
-def check_not_empty(encoding: Encoding, dropped: Mapping[str, str]) -> None:
-    """Refuse a right side that leaves nothing to tell patients apart."""
-    if not encoding.columns:
-        reasons = "; ".join(f"{name} is {why}" for name, why in list(dropped.items())[:5])
-        raise MomlError(
-            f"The formula has no covariate that varies{f' ({reasons})' if reasons else ''}. "
-            "Put at least one on its right side."
-        )

@@ -14,7 +14,6 @@ from ..options import choice
 from .arms import arm_index, find_arms, numbers_per_arm, per_arm
 from .covariates import (
     check_copies,
-    check_not_empty,
     check_not_the_arm,
     check_roles,
     join,
@@ -72,7 +71,6 @@ def read(
 
     lost = join([plans.pop("dropout=")], used, impute) if dropout is not None else None
     joined = join(list(plans.values()), used, impute)
-    check_not_empty(joined.encodings[0], joined.dropped)
     if how.kind == "estimated":
         every = tuple(range(joined.matrix.shape[1]))
         how = Assignment.on(every if modelled is None else joined.places[-1])

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from ..design import as_frame
 from ..design.table import Labels, Values, gaps
 from ..display import describe
 from ..display.document import Displayed, Document, Paragraph, Table
-from ..display.numbers import count, formatter, percent
-from ..errors import MomlError
+from ..display.numbers import count, percent
+from ..display.values import value_rows
 from ..evaluation.value import ESTIMATORS, averaged, evaluate
 from ..fit import Fit
 from ..learners.task import Rule, recommend
-from ..options import choice, whole
+from ..options import choice, share, whole
 from ..study import Array
 from ..training import Training
 from . import covariates
@@ -161,8 +160,7 @@ class Tree(Displayed):
         tree's paired advantage over the row.
         """
         estimator = choice("estimator", estimator, ESTIMATORS)
-        if isinstance(level, bool) or not isinstance(level, Real) or not 0 < float(level) < 1:
-            raise MomlError(f"level={level!r} cannot be used. Give a share such as 0.95.")
+        level = share("level", level)
         training, found = self._training, []
         for held in training.splits(whole("repeats", repeats, 1, 1000)):
             trees = [
@@ -172,7 +170,7 @@ class Tree(Displayed):
             own, rival = choices[held.fold, np.arange(len(held.fold))], {"full rule": held.choice}
             refits = [*choices, self._choice]
             found.append(evaluate(training.evidence(held), own, estimator, rival, refits))
-        return averaged(found).table(float(level)).rename(index={"rule": "tree"})
+        return averaged(found).table(level).rename(index={"rule": "tree"})
 
     def _features(self, rule: Rule) -> list[Feature]:
         """Those of the variables that the rule uses."""
@@ -262,13 +260,8 @@ class Tree(Displayed):
 
     def _value_table(self) -> Table:
         policy, table = self._fit._policy, self.value()
-        show = formatter(table.se, 2)
         names = ["Tree", "As observed", *(f"All {arm}" for arm in policy.arms), "Full rule"]
-        rows = []
-        for i, (name, row) in enumerate(zip(names, table.itertuples())):
-            gain = (show(row.gain), f"({show(row.gain_lower)}, {show(row.gain_upper)})")
-            value = (show(row.estimate), f"({show(row.lower)}, {show(row.upper)})")
-            rows.append((name, *value, *(gain if i else ("", ""))))
+        rows = value_rows(table, names)
         return Table(
             f"{describe.measure(policy)}{' net of cost' * ('cost' in table)}, out of sample",
             ("", "Value", "95% CI", "Gain of tree", "95% CI"),
