@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jupytext
 from docutils import nodes
-from docutils.utils.math.latex2mathml import tex2mathml
+from latex2mathml.converter import convert
 
 import moml
 
@@ -56,7 +56,8 @@ def copy_vignettes(app):
 
 def write_mathml(writer, node):
     """MathML needs no script from the internet, so the manual reads offline."""
-    writer.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    display = "block" if isinstance(node, nodes.math_block) else "inline"
+    writer.body.append(convert(node.astext(), display=display))
     raise nodes.SkipNode
 
 
