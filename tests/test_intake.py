@@ -266,6 +266,8 @@ def test_tables_and_series_are_matched_by_label(d):
         align(d.y.to_numpy(), d.index, "against=")
     with pytest.raises(MomlError, match="Give propensity="):
         intake.reader.read(d)
+    with pytest.raises(MomlError, match="in validation=.*column of both frames"):
+        intake.reader.read(d, name="validation=")
 
 
 def test_eligibility_of_new_patients(d):
@@ -291,8 +293,11 @@ def test_a_validation_set_has_the_training_encoding(d):
     assert other.study.assignment.tolist() == [1, 3]
     assert (other.reader.outcome, other.study.endpoint.kind) == ("dead", "binary")
     assert reader.read(data, propensity=SHARES).reader.propensity_kind == "known"
-    with pytest.raises(MomlError, match="no usable row in arm 'C'"):
+    with pytest.raises(MomlError, match="No patient in the new data received arm 'C'") as caught:
         reader.read(data[data.arm != "C"])
+    assert "impute" not in str(caught.value)
+    with pytest.raises(MomlError, match="'sex', which is not in validation="):
+        reader.read(data.drop(columns="sex"), name="validation=")
     with pytest.raises(MomlError, match="'D', which is not an arm"):
         reader.read(data.assign(arm=data.arm.replace("C", "D")))
 

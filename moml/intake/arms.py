@@ -47,6 +47,19 @@ def arm_index(labels: tuple[Any, ...], label: Any, argument: str) -> int:
     return found
 
 
+def check_every_arm(table: Table, name: str, labels: tuple[Any, ...]) -> None:
+    """Refuse a further study that has an arm that the fit lacks, or lacks one that it has."""
+    user = f"Column {name!r} of {table.argument}"
+    seen = {arm_index(labels, level, user) for level in table.labels(name).used().levels}
+    if absent := [label for j, label in enumerate(labels) if j not in seen]:
+        raise MomlError(
+            f"No patient in {table.argument} received arm {listing(absent)} (column {name!r}). "
+            "The rule may recommend any arm, and these patients cannot show the outcome of one "
+            "that none received. Use a study with every arm, or fit the rule again on the arms "
+            "that both studies have."
+        )
+
+
 def arm_codes(table: Table, name: str, labels: tuple[Any, ...], unit: str = "arm") -> Array:
     """Each row's arm. Every arm must be there."""
     found = table.labels(name).used()

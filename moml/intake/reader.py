@@ -15,7 +15,7 @@ from ..design.table import Table
 from ..errors import MomlError
 from ..study import Array, Endpoint, Study
 from . import assignment
-from .arms import arm_codes, arm_index, cluster_codes, positions
+from .arms import arm_codes, arm_index, check_every_arm, cluster_codes, positions
 from .covariates import check_roles, join, one_sided
 from .outcome import Outcome, bind_outcome, left_side
 from .rows import Account, sampling_weights, select, without_empty_rows
@@ -181,14 +181,21 @@ class Reader:
         return self.encodings if self.dropout is None else (*self.encodings, self.dropout)
 
     def read(
-        self, data: Any, *, propensity: Any = None, outcome: Any = None, scope: Scope | None = None
+        self,
+        data: Any,
+        *,
+        propensity: Any = None,
+        outcome: Any = None,
+        scope: Scope | None = None,
+        name: str = NEW,
     ) -> "Intake":
-        """An external validation set, in the training encoding.
+        """An external validation set, in the training encoding. Messages call it `name`.
 
         A new propensity formula may add columns to z, after the fitted ones.
         """
-        whole = Table(data, NEW)
+        whole = Table(data, name)
         table = without_empty_rows(whole, whole.name(self.treatment, "treatment"), "treatment")
+        check_every_arm(table, self.treatment, self.labels)
         reader = self if outcome is None else replace(self, left=self._bind(outcome, table, scope))
         plans: list[Plan] = []
         if propensity is not None:
@@ -199,9 +206,15 @@ class Reader:
                 plans = [one_sided(propensity, table, scope, "propensity", taken)]
                 check_roles({"propensity=": plans[0]}, self.treatment, reader.left)
         elif self.propensity_kind == "table":
+            remedy = (
+                "Put the probability of the arm received in a column of both frames, and give "
+                "that column's name as propensity=."
+                if name == "validation="
+                else "Give propensity= for them."
+            )
             raise MomlError(
-                "The fit took its propensities from a table, which does not cover new patients. "
-                "Give propensity= for them."
+                "The fit took its propensities from a table, which does not cover the patients "
+                f"in {name}. {remedy}"
             )
         designs: list[Plan | Encoding] = [*self._designs, *plans]
         conditions = self.eligibility.values()
