@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from . import intake
+from . import concerns, intake
 from .cohort import Cohort, prepare, split
 from .design import caller_scope
-from .diagnostics import overlap_problems
 from .errors import MomlError, warn
 from .losses import Hinge, Loss, Squared
 from .nuisance import dropout as follow_up
@@ -94,7 +93,8 @@ def moml(
         By default the adaptive group lasso for a linear MOML rule, and otherwise "l2".
     kernel : {"linear", "gaussian", "auto"} or Gaussian
         "gaussian" learns a weight per covariate; ``Gaussian(weighted=False)`` is the paper's;
-        "auto" blends linear and nonlinear rules on held-out data.
+        "auto" blends linear and nonlinear rules on held-out data, and takes no `lam`, `penalty`
+        or `standardize`.
     lam : float or list, optional
         The penalty's size. A list is tuned over. By default, a path made for the data.
     cv : int
@@ -168,8 +168,9 @@ def moml(
         del taken  # the cohort has its own copy of the design
         study, procedure = cohort.study, Procedure(options)
         split(study, options.cv)
+        held = None
         if validation is not None:
-            held = reader.read(validation, scope=scope)
+            held = reader.read(validation, scope=scope, name="validation=")
             if held.account.dropped:
                 warn(
                     f"{held.account.dropped} rows of validation= lack a covariate and are not used."
@@ -188,7 +189,8 @@ def moml(
     training = Training(
         frame, account, cohort, assignment, procedure, learned.rule, n_jobs, progress
     )
-    for message in _concerns(policy, training):
+    reused = [] if held is None else concerns.reused(training, held.frame, "validation=")
+    for message in (*concerns.about_fit(policy, training), *reused):
         warn(message)
     return Result(policy, study.n, training, {})
 
@@ -225,25 +227,3 @@ def _kind_of_ratios(options: Options, cohort: Cohort, chosen: list[str]) -> Rati
         if study.k == 2:
             return "bound"
     return "means"
-
-
-def _concerns(policy: Policy, training: Training) -> list[str]:
-    cohort, concerns = training.cohort, []
-    if not policy.learned.converged:
-        concerns.append(
-            "The fit did not converge, so the rule may be off its optimum. Try a larger lam, a "
-            "softer loss or standardize=True."
-        )
-    if problems := overlap_problems(policy, training, least=0.05):
-        concerns.append(
-            f"Lack of overlap. {' '.join(problems)} The arms cannot be compared for these "
-            "patients; see fit.eligible() and fit.propensity.diagnostics()."
-        )
-    heaviest = cohort.inverse.argmax()
-    if cohort.inverse[heaviest] > max(cohort.study.n, 1000):
-        row = training.frame.index[cohort.position[heaviest]]
-        concerns.append(
-            f"Row {row} has a propensity of {1 / cohort.inverse[heaviest]:.2g} for the arm that it "
-            "received, so that one patient outweighs the study. Check propensity=."
-        )
-    return concerns

@@ -71,7 +71,7 @@ def prepare(
     untried = in_gap | (chance < overlap.floors(study))
     untried[np.arange(study.n), study.arm] &= in_gap[np.arange(study.n), study.arm]
     allowed = learned.allowed(study.x, study.eligible)
-    cohort = Cohort(study, position, np.maximum(chance, 1 / bounds), allowed, untried)
+    cohort = Cohort(study, position, propensity.bounded(study, chance, bounds), allowed, untried)
     return cohort, Assignment(chance, available, bounds, logit, gaps, learned)
 
 

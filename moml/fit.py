@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from . import concerns
 from .cohort import Cohort, prepare
 from .design import as_frame, caller_scope
 from .diagnostics import Propensity
@@ -295,6 +296,11 @@ class Fit:
             intake.study, policy.options.random_state, policy.max_weight, policy.overlap
         )[0]
         study = cohort.study
+        for concern in (
+            *concerns.contradicted(cohort),
+            *concerns.reused(self._fitted, intake.frame, "`new`"),
+        ):
+            warn(concern)
         if outcome is None:
             mean = policy.outcome.mean(study.z[:, : len(policy.reader.z_names)])
             evidence = Evidence(cohort, dropout.follow(study), mean, sign)
@@ -339,7 +345,7 @@ class Fit:
             "method": options.method,
             "kernel": " + ".join(dict.fromkeys(row["kernel"] for row in policy.chosen)),
             "loss": policy.chosen[0]["loss"],
-            "penalty": options.penalty,
+            "penalty": "by candidate" if options.kernel == "auto" else options.penalty,
             "lam": policy.chosen[0]["lam"] if len(policy.chosen) == 1 else np.nan,
             "selected": len(self.selected),
             "converged": self.converged,
@@ -348,6 +354,6 @@ class Fit:
             "best_arm": policy.reader.labels[best],
             "gain": table.gain.iloc[2 + best],
             "gain_se": table.gain_se.iloc[2 + best],
-            "p_value": values.p_values()[2:].max(),
+            "p_value": values.arm_p_values().max(),
         }
         return pd.DataFrame([row])

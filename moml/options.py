@@ -119,7 +119,11 @@ def resolve(
     """Check the user's settings, alone and together, and fill in the defaults."""
     method = choice("method", method, METHODS)
     if not isinstance(kernel, Gaussian):
-        kernel = choice("kernel", kernel, ("linear", "gaussian", "auto"))
+        if not isinstance(kernel, str) or kernel not in ("linear", "gaussian", "auto"):
+            raise MomlError(
+                f"kernel={kernel!r} is not known. Use 'linear', 'gaussian', 'auto' or "
+                "Gaussian(weighted=False)."
+            )
         kernel = Gaussian() if kernel == "gaussian" else kernel
     if method == "qlearning" and (reward is not None or loss is not None):
         raise MomlError(

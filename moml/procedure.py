@@ -36,7 +36,10 @@ class Procedure:
 
     def fit(self, cohort: Cohort) -> Fitted:
         options, study = self.options, cohort.study
-        followed, fold = dropout.follow(study), inner_folds(study, options.cv)
+        followed, fold = (
+            dropout.follow(study, options.reward != "raw"),
+            inner_folds(study, options.cv),
+        )
         if options.reward == "raw":
             return Fitted(self._learn(cohort, followed, None, None, fold)[0], None, None)
         model, mean = outcome.fit(study, followed, fold)
@@ -69,7 +72,7 @@ class Procedure:
         task = scores.task(cohort, followed, mean, options)
         if (other := self.validation) is not None:
             mean = None if model is None else model.mean(other.study.z)
-            held = scores.task(other, dropout.follow(other.study), mean, options)
+            held = scores.task(other, dropout.follow(other.study, model is not None), mean, options)
             task = scores.with_validation(task, held)
         elif options.tuned:
             task = replace(task, fold=fold if study.n <= ONE_SPLIT else np.where(fold, -1, 0))

@@ -59,7 +59,7 @@ def patients(n, seed):
         ward=data.index % 20,
         gap=(data.index % 2 == 0) & (data.arm != "B"),
         bent=data.y + 4 * bonus,
-        slanted=data.y + 9 * ((data.x1 + data.x2 + data.x3 > 0) == (data.arm == "A")),
+        slanted=data.y + 9 * (((data.x1 + data.x3) * data.x2.fillna(0) > 0) == (data.arm == "A")),
     )
 
 

@@ -202,3 +202,10 @@ def test_no_covariates_gives_the_best_arm(settings):
     data = trial(200, truth=lambda d: np.tile([0.0, 1, 0], (len(d), 1)))
     fit = moml("y ~ 1", data, treatment="arm", **settings)
     assert set(fit.predict()) == {"B"} and "NOT SHOWN" in str(fit.summary())
+
+
+@pytest.mark.parametrize("penalty", ["adaptive", "group", "l1", "l2"])
+def test_unstandardised_tuning_gets_past_a_column_in_large_units(penalty):
+    data = trial(600).assign(x4=lambda d: d.x4 * 1e4)
+    fit = moml(FORMULA, data, treatment="arm", standardize=False, penalty=penalty)
+    assert (fit.predict() == np.array(list("ABC"))[means(data).argmax(axis=1)]).mean() > 0.75

@@ -5,7 +5,7 @@ from scipy.special import expit
 from statsmodels.duration.hazard_regression import PHReg
 
 from moml.nuisance import regression
-from moml.nuisance.dropout import Censoring
+from moml.nuisance.cox import Times
 
 
 def draw(n, p, seed=0):
@@ -42,6 +42,6 @@ def test_censoring_model_matches_cox_regression():
     rng, z, arm = draw(3000, 2)
     time = rng.exponential(np.exp(-z @ [0.8, -0.5] - arm))
     lost = rng.random(3000) < 0.7
-    found = regression.fit(z, Censoring(lost * 1.0, np.ones(3000), arm, time), 2)
+    found = regression.fit(z, Times(lost * 1.0, np.ones(3000), arm, time), 2)
     slopes = (found.linear(np.eye(2)) - found.linear(np.zeros((1, 2)))).mean(axis=1)
     np.testing.assert_allclose(slopes, PHReg(time, z, lost, strata=arm).fit().params, atol=0.02)

@@ -96,3 +96,31 @@ def test_a_tiny_known_propensity_is_named():
     data = trial(300).assign(chance=lambda d: d.chance.mask(d.index == 17, 1e-9))
     with pytest.warns(MomlWarning, match="Row 17"):
         moml(FORMULA, data, treatment="arm", propensity="chance")
+
+
+def test_one_confounder_among_200_columns_is_found():
+    errors = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.normal(size=(150, 200))).add_prefix("x")
+        data = data.assign(
+            arm=rng.logistic(size=150) < 1.5 * data.x7, y=data.x7 + rng.normal(size=150)
+        )
+        value = moml("y ~ .", data, treatment="arm").value().estimate
+        errors.append(value["all True"] - value["all False"])
+    assert abs(np.mean(errors)) < 0.25  # the crude difference is about 1
+
+
+def test_a_tight_bound_warns_and_keeps_the_standard_errors():
+    data = trial(300)
+    with pytest.warns(MomlWarning, match="bounds 100%"):
+        tight = moml(FORMULA, data, treatment="arm", max_weight=1.5)
+    np.testing.assert_allclose(
+        tight.value().se, moml(FORMULA, data, treatment="arm").value().se, rtol=0.1
+    )
+
+
+@pytest.mark.parametrize("propensity", [{"A": 0.8, "B": 0.1, "C": 0.1}, "wrong"])
+def test_known_propensities_that_the_data_contradict_are_flagged(propensity):
+    with pytest.warns(MomlWarning, match="do not fit the arms' sizes"):
+        moml(FORMULA, trial(300).assign(wrong=0.9), treatment="arm", propensity=propensity)

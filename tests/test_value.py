@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from simulated import FORMULA, means, trial, true_value
 
-from moml import MomlError, moml
+from moml import MomlError, MomlWarning, moml
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +128,17 @@ def test_ten_long_named_arms_fit_80_columns_and_stay_text():
     summary = moml(FORMULA, data, treatment="arm").summary()
     assert max(map(len, str(summary).splitlines())) <= 80
     assert "<b>Regimen" not in summary.as_html()
+
+
+def test_fitted_rows_are_not_taken_for_new_ones(fit, data):
+    with pytest.warns(MomlWarning, match="flatter"):
+        fit.value(data)
+    with pytest.warns(MomlWarning, match="validation= holds"):
+        moml(FORMULA, data, treatment="arm", validation=data)
+
+
+def test_a_dot_that_takes_in_the_outcomes_parts_is_flagged(data):
+    with pytest.warns(MomlWarning, match="almost exactly"):
+        moml(
+            "change ~ .", data.assign(change=data.y - data.x3), treatment="arm", propensity="chance"
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ..nuisance import dropout
 from ..options import Gaussian
 from ..policy import Policy
 from ..training import Training
@@ -20,13 +21,12 @@ PENALTIES = {
     "l1": "lasso",
     "l2": "ridge",
 }
-MOST_LISTED = 60
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = 30) -> str:
     names = list(names)
-    more = f" and {len(names) - MOST_LISTED} more" * (len(names) > MOST_LISTED)
-    return ", ".join(names[:MOST_LISTED]) + more
+    more = f" and {len(names) - most} more" * (len(names) > most)
+    return ", ".join(names[:most]) + more
 
 
 def title(policy: Policy) -> str:
@@ -69,9 +69,9 @@ def study(policy: Policy, training: Training) -> tuple[tuple[str, str], ...]:
         "Outcome": outcome(policy),
         "Design": _design(policy, training),
         "Patients": _patients(training),
-        "Rule from": listed(reader.terms) or "no covariate",
+        "Rule from": "" if reader.terms == account.dot else listed(reader.terms) or "no covariate",
         "Adjusted": listed(reader.adjust_terms),
-        "`.` means": ", ".join(account.dot),
+        "`.` means": listed(account.dot, 100),
         "Left out": listed(dropped),
         "Eligible": "; ".join(f"{arm} if {text}" for arm, text in reader.conditions.items()),
     }
@@ -112,7 +112,7 @@ def _patients(training: Training) -> str:
         parts.append(f"{count(account.zero_weights)} with weight 0 left out")
     if account.imputed_by_column:
         parts.append(f"imputed {by_column(account.imputed_by_column)}")
-    if unknown := (training.followed.weight == 0).sum():
+    if unknown := (~dropout.known(training.cohort.study)).sum():
         state = "missing outcomes" if training.cohort.study.event is None else "censored patients"
         parts.append(f"{count(unknown)} {state} weighted for")
     return "; ".join(parts)

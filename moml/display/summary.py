@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from .. import concerns
 from .._version import __version__
 from ..diagnostics import overlap_problems
 from ..fit import Fit
 from ..learners.rules import LinearRule
+from ..nuisance import dropout
 from ..policy import Policy
 from . import describe
 from .document import Document, Fields, Paragraph, Table
@@ -49,11 +51,11 @@ def full(fit: Fit) -> Document:
 def _verdict(fit: Fit) -> str:
     policy, values = fit._policy, fit._default_values()
     table, best = values.table(0.95).iloc[2:], values.best_arm(policy.options.sign)
-    unbeaten = np.flatnonzero(~(table.gain_lower > 0))
+    unbeaten = np.flatnonzero(~(table.gain_lower > 0) & values.offered)
     if len(unbeaten) and best not in unbeaten:
-        best = int(values.p_values()[2:].argmax())
+        best = int(values.arm_p_values().argmax())
     row, arm = table.iloc[best], policy.reader.labels[best]
-    show = formatter([row.gain_lower, row.gain_upper])
+    show = value_format(values.table(0.95))
     gain = f"{show(row.gain)} (95% CI {show(row.gain_lower)} to {show(row.gain_upper)})"
     start = "" if fit.converged else "The fit did NOT CONVERGE, so treat all of this with care. "
     cohort = fit._training.cohort
@@ -82,11 +84,12 @@ def _values(fit: Fit) -> Table:
     if values.cost is not None:
         show, outcomes = value_format(table), table.estimate + sign * table.cost
         rows = [(*row, show(y), show(cost)) for row, y, cost in zip(rows, outcomes, table.cost)]
-    overall = f"= {p_value(p[2:].max())}".replace("= <", "< ")
+    overall = f"= {p_value(values.arm_p_values().max())}".replace("= <", "< ")
     notes = [
         f'p {overall} for "the rule beats every single arm". '
         "Each p is twice the one-sided p for a positive gain; this is the largest among the arms.",
-        "Each patient is scored by a rule that was tuned and fitted without them.",
+        "Each patient is scored by a rule that was tuned and fitted without them, which may differ "
+        "from the final rule below.",
     ]
     if not fit._training.cohort.allowed.all():
         notes.append('"All" gives the arm to those eligible for it; the rest follow the rule.')
@@ -111,13 +114,14 @@ def _arms(fit: Fit) -> Table:
     def counts(rows: np.ndarray, arm: np.ndarray = study.arm) -> list[str]:
         return [count(n) for n in np.bincount(arm[rows], minlength=study.k)]
 
-    seen = followed.weight > 0
+    seen = dropout.known(study)
     rows = [("Received", *counts(np.ones(study.n, dtype=bool)))]
     if study.event is not None:
         rows.append(
             ("Events by the horizon", *counts(study.event & (study.y <= study.endpoint.horizon)))
         )
         rows.append(("Censored before it", *counts(~seen)))
+        rows.append(("Followed to it", *counts(study.y >= study.endpoint.horizon)))
     else:
         rows += [("Outcome missing", *counts(~seen))] * (not seen.all())
         means = np.bincount(study.arm, followed.y) / np.bincount(study.arm, seen)
@@ -195,7 +199,7 @@ def _checks(fit: Fit) -> list[tuple[str, str]]:
         f"largest {number(table.max_weight.max())}, {table.bounded.sum()} bounded; "
         f"smallest effective arm size {count(table.effective_n.min())}"
     )
-    if (follow_up := training.followed.weight.max()) > 1:
+    if (follow_up := training.followed.heaviest) > 1:
         weights += f"; largest weight for dropout {number(follow_up)}"
     checks.append(("Weights", weights))
     if policy.reader.z_names:
@@ -209,6 +213,12 @@ def _checks(fit: Fit) -> list[tuple[str, str]]:
         )
     if problems := overlap_problems(policy, training):
         checks.append(("Overlap", " ".join(problems)))
+    checks += [("Caution", text) for text in concerns.about_data(policy, training)]
+    if (
+        policy.options.reward == "raw"
+        and abs(training.followed.y.mean()) > training.followed.y.std()
+    ):
+        checks.append(("Reward", "the outcome is far from 0, where raw rewards are mostly noise"))
     return [*checks, ("Influence", _influence(fit))]
 
 
@@ -228,14 +238,13 @@ def _influence(fit: Fit) -> str:
     study, rows = cohort.study, np.arange(cohort.study.n)
     shifts = evidence.weight * (evidence.scores - evidence.mean)[rows, study.arm]
     i = np.abs(shifts).argmax()
-    arm, y = study.arm[i], training.followed.y
-    se = np.sqrt(fit._default_values().variance[0, 2 + arm])
-    text = (
-        f"row {training.frame.index[cohort.position[i]]} (outcome {y[i]:.6g}) has the most: it "
-        f"moves arm {study.labels[arm]} by {number(shifts[i], 2)}, "
-        f"or {abs(shifts[i]) / (se or 1):.1f} SE"
-    )
-    others = y[(training.followed.weight > 0) & (rows != i)]
-    if abs(y[i] - np.median(others)) > 3 * np.ptp(np.quantile(others, [0.02, 0.98])) > 0:
-        text += ". That outcome is FAR FROM THE REST: check that it is not a code or a typing error"
-    return text
+    arm, seen = study.arm[i], dropout.known(study)
+    moves = abs(shifts[i]) / (np.sqrt(fit._default_values().variance[0, 2 + arm]) or 1)
+    others = study.y[seen & (rows != i)]
+    far = abs(study.y[i] - np.median(others)) > 3 * np.ptp(np.quantile(others, [0.02, 0.98])) > 0
+    if not far and moves < 0.8:
+        return f"no patient moves an arm's value by more than {moves:.1f} SE"
+    return (
+        f"row {training.frame.index[cohort.position[i]]} (outcome {study.y[i]:.6g}) moves the "
+        f"value of arm {study.labels[arm]} by {number(shifts[i], 2)}, or {moves:.1f} SE"
+    ) + ". That outcome is FAR FROM THE REST: check that it is not a code or a slip" * bool(far)

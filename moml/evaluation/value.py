@@ -23,6 +23,7 @@ class Estimate(NamedTuple):
     influence: Array  # (n,) the patients' shares of its error, which sum to 0
     untried: Array  # (n,) given an arm that patients like them practically never had
     cost: float
+    size: float  # the effective number of patients who had the arms in question
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class Evidence:
         """The value, net of cost, of giving each patient that arm; None is the arm received."""
         study, w, y = self.cohort.study, self.weight, self.followed.y
         rows, given = np.arange(study.n), study.arm if choice is None else choice
+        counted = w * self.followed.weight
+        if choice is not None:
+            counted = counted * self.cohort.inverse * (choice == study.arm)
         if estimator == "ipw":
-            mass = w * self.followed.weight
-            if choice is not None:
-                mass = mass * self.cohort.inverse * (choice == study.arm)
-            mass = mass / (mass.sum() or np.nan)
+            mass = counted / (counted.sum() or np.nan)
         elif choice is None:
             mass, y = (
                 w,
@@ -66,7 +67,9 @@ class Evidence:
         value, cost = mass @ y, study.cost[given]
         influence = mass * (y - value) - self.sign * w * (cost - w @ cost)
         untried = self.cohort.untried[rows, given] & (choice is not None)
-        return Estimate(float(value - self.sign * w @ cost), influence, untried, float(w @ cost))
+        net = np.clip(value, *study.endpoint.bounds) - self.sign * w @ cost
+        size = counted.sum() ** 2 / (counted @ counted or 1)
+        return Estimate(float(net), influence, untried, float(w @ cost), max(size, 1))
 
     def variance(self, influence: Array) -> tuple[float, float]:
         """The variance of an estimate, and its degrees of freedom.
@@ -96,6 +99,8 @@ class Values:
     freedom: Array
     cost: Array | None  # (rows,)
     bounds: Array  # (2, rows) within which each value must lie
+    size: Array | None  # (rows,) effective patients, where values are probabilities
+    offered: Array  # (k,) whether anyone may have the arm
 
     def table(self, level: float) -> pd.DataFrame:
         from scipy.special import ndtri, stdtrit
@@ -103,18 +108,25 @@ class Values:
         se, tail = np.sqrt(self.variance), (1 + level) / 2
         reach = se * np.where(np.isinf(self.freedom), ndtri(tail), stdtrit(self.freedom, tail))
         (value, gain), (low, high) = self.estimate, self.bounds
-        least, most = (low - high, high - low)
-        if self.cost is not None:
-            least, most = least - np.ptp(self.cost), most + np.ptp(self.cost)
+        least, most = low[0] - high, high[0] - low
+        most = np.maximum(most, -least)
+        centre = value
+        if self.size is not None:
+            # Wilson's interval, for the number of patients that would give this variance.
+            chance = value - low
+            smoothed = (chance * self.size + 0.5) / (self.size + 1)
+            pull = reach[0] ** 2 / (smoothed * (1 - smoothed))
+            centre = low + (chance + pull / 2) / (1 + pull)
+            reach[0] = np.sqrt(pull * (chance * (1 - chance)).clip(0) + pull**2 / 4) / (1 + pull)
         columns = {
-            "estimate": value.clip(low, high),
+            "estimate": value,
             "se": se[0],
-            "lower": (value - reach[0]).clip(low, high),
-            "upper": (value + reach[0]).clip(low, high),
-            "gain": gain.clip(least, most),
+            "lower": (centre - reach[0]).clip(low, value),
+            "upper": (centre + reach[0]).clip(value, high),
+            "gain": gain,
             "gain_se": se[1],
-            "gain_lower": (gain - reach[1]).clip(least, most),
-            "gain_upper": (gain + reach[1]).clip(least, most),
+            "gain_lower": (gain - reach[1]).clip(-most, most),
+            "gain_upper": (gain + reach[1]).clip(-most, most),
         }
         return pd.DataFrame(
             columns | ({} if self.cost is None else {"cost": self.cost}), self.names
@@ -122,7 +134,11 @@ class Values:
 
     def best_arm(self, sign: float) -> int:
         """The single arm with the best estimate, where there are no further rivals."""
-        return int(np.argmax(sign * self.estimate[0, 2:]))
+        return int(np.argmax(np.where(self.offered, sign * self.estimate[0, 2:], -np.inf)))
+
+    def arm_p_values(self) -> Array:
+        """The single arms' p-values; 0 for an arm that nobody may have, which is no rival."""
+        return self.p_values()[2:] * self.offered
 
     def p_values(self) -> Array:
         """For each row, twice the one-sided p-value for a positive gain, capped at 1."""
@@ -159,7 +175,10 @@ def evaluate(
     rivals = {"rule": choice, "observed": None, **single_arms(evidence.cohort, choice), **against}
     rule = evidence.estimate(choice, estimator)
     unstable = _instability(evidence, refits, estimator)
-    rows = []
+    rows, event = (
+        [],
+        {"continuous": 0, "rmst": (study.endpoint.horizon or 0) / 2}.get(study.endpoint.kind, 1),
+    )
     for name, other in rivals.items():
         rival = evidence.estimate(other, estimator)
         own, freedom = evidence.variance(rival.influence)
@@ -172,14 +191,22 @@ def evaluate(
         doubtful = (rule.untried | rival.untried) & (True if other is None else other != choice)
         own += float(evidence.spread * evidence.weight @ rival.untried) ** 2
         paired += float(evidence.spread * evidence.weight @ doubtful) ** 2
+        # Few events or none still leave doubt: that of half an event more on each side.
+        differ = evidence.weight @ (choice != (study.arm if other is None else other))
+        own += (event / rival.size) ** 2 / 2
+        paired += sum((event * min(1 / one.size, differ)) ** 2 for one in (rule, rival)) / 2
         gain = sign * (rule.value - rival.value) + 0.0
         if abs(gain) + paired**0.5 < 1e-12 * evidence.spread:  # the same arms, up to rounding
             gain = paired = 0.0
-        rows.append([rival.value, gain, own, paired, freedom, paired_freedom, rival.cost])
+        rows.append(
+            [rival.value, gain, own, paired, freedom, paired_freedom, rival.cost, rival.size]
+        )
     table = np.array(rows).T
     bounds = np.array(study.endpoint.bounds)[:, None] - sign * table[6]
     cost = table[6] if study.cost.any() else None
-    return Values(tuple(rivals), table[:2], table[2:4], table[4:6], cost, bounds)
+    size = table[7] if study.endpoint.is_probability else None
+    offered = evidence.cohort.allowed.any(axis=0)
+    return Values(tuple(rivals), table[:2], table[2:4], table[4:6], cost, bounds, size, offered)
 
 
 def _instability(evidence: Evidence, refits: Sequence[Array], estimator: str) -> float:
@@ -194,5 +221,6 @@ def _instability(evidence: Evidence, refits: Sequence[Array], estimator: str) ->
 def averaged(repeats: Sequence[Values]) -> Values:
     """The mean over splits. Its variance is at most the mean of theirs, which is what it gets."""
     names = [name for name, value in vars(repeats[0]).items() if isinstance(value, np.ndarray)]
+    names.remove("offered")
     means = {name: np.mean([getattr(one, name) for one in repeats], axis=0) for name in names}
     return replace(repeats[0], **means)

@@ -139,7 +139,7 @@ class Tuner:
             beta = solve(lam)
             trials.append(Trial(loss, lam, beta, self._error(loss, beta)))
             errors = np.array([trial.error for trial in trials])
-            if own_path and _has_turned(errors):
+            if own_path and len(trials) > len(lams) - PATH_LENGTH and _has_turned(errors):
                 break
         return trials
 
@@ -150,13 +150,21 @@ class Tuner:
             return [1.0]
         if not penalty.sparse:
             top = 4 * min(loss.stiffness, 2) * batch.diagonal[:, self.task.k - 1 :].max()
-            return [float(max(top, 1e-12)) / 3.0**step for step in range(PATH_LENGTH)]
+            return [float(max(top, 1e-12)) / 3.0**step for step in self._steps(3.0)]
         soft = loss if exact.is_soft(loss) else LUM()
         null = Descent(batch, soft, np.zeros_like(batch.diagonal))
         null.minimise(penalty.times(1e30), RANKING)
         top = (penalty.norms(null.gradient)[:, 1:] / penalty.weights[..., 1:]).max()
         ratio = 2.5 if self.options.penalty == "adaptive" else 1.6
-        return [1.3 * float(max(top, 1e-12)) / ratio**step for step in range(PATH_LENGTH)]
+        return [1.3 * float(max(top, 1e-12)) / ratio**step for step in self._steps(ratio)]
+
+    def _steps(self, ratio: float) -> range:
+        """Unstandardised columns in small units enter late, so the path is longer for them."""
+        scales = self.batch.diagonal[0, self.task.k - 1 :]
+        if self.options.standardize or not isinstance(self.maps[0], Standardised):
+            return range(PATH_LENGTH)
+        spread = np.log(scales.max() / scales[scales > 0].min()) if scales.any() else 0
+        return range(PATH_LENGTH + min(int(spread / np.log(ratio)), 60))
 
     def _by_gradients(self, loss: Loss) -> Callable[[float], Array]:
         descent = Descent(self.batch, loss, np.zeros_like(self.batch.diagonal))

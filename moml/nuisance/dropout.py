@@ -1,4 +1,4 @@
-"""Weights that let patients with a known outcome stand for those censored or missing."""
+"""Letting patients with a known outcome stand for those censored or missing."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,19 @@ import numpy as np
 
 from ..study import Array, Study
 from . import regression
+from .cox import Cox, Times
 
 LEAST_CHANCE = 0.02  # of being followed to the outcome, so no weight is above 50
+STEPS = 24  # times at which a patient's prospects are updated
 
 
 @dataclass(frozen=True)
 class Followed:
-    y: Array  # (n,) the outcome; 0 where it is unknown
-    weight: Array  # (n,) 1 / the chance that it is known; 0 where it is not
+    """Outcomes and weights whose weighted mean, in any kind of patient, is that kind's mean."""
+
+    y: Array  # (n,)
+    weight: Array  # (n,) 0 where nothing is known
+    heaviest: float = 1.0  # the largest inverse chance of being followed
 
 
 def known(study: Study) -> Array:
@@ -23,62 +28,67 @@ def known(study: Study) -> Array:
     return study.event | (study.y >= study.endpoint.horizon)
 
 
-def follow(study: Study) -> Followed:
-    """The outcomes, with inverse-probability weights from a logistic or Cox model."""
-    seen, y, horizon = known(study), study.y, study.endpoint.horizon
+def follow(study: Study, augment: bool = True) -> Followed:
+    """The outcomes with inverse-probability weights, from a logistic or Cox model.
+
+    With `augment`, censored follow-up counts too, and every patient has an outcome of weight 1.
+    """
+    seen, y, horizon = known(study), study.y, study.endpoint.horizon or 0.0
     if study.event is not None:
         died = study.event & (y <= horizon)
-        y = np.minimum(y, horizon or 0) if study.endpoint.kind == "rmst" else 1.0 - died
-    chance = np.ones(study.n) if seen.all() else _chance(study, seen)
-    return Followed(np.where(seen, y, 0), seen / np.maximum(chance, LEAST_CHANCE))
+        y = np.minimum(y, horizon) if study.endpoint.kind == "rmst" else 1.0 - died
+    y, z = np.where(seen, y, 0), study.z if study.dropout is None else study.dropout
+    if seen.all():
+        return Followed(y, np.ones(study.n))
+    if study.event is None:
+        weight = seen / np.maximum(_chance_seen(study, z, seen), LEAST_CHANCE)
+        return Followed(y, weight, weight.max())
+    # Times become ranks, in which an event comes before a tied censoring.
+    times, place = np.unique(np.minimum(study.y, horizon), return_inverse=True)
+    rank = 2 * place + ~seen
+    censoring = Cox(z, Times(1.0 * ~seen, study.weight, study.arm, rank), study.k)
+    weight = seen * _inverse_chance(censoring.hazard(rank))
+    if not augment:
+        return Followed(y, weight, weight.max())
+    deaths = Cox(study.z, Times(1.0 * died, study.weight, study.arm, rank), study.k)
+    completed = _augmented(study, Followed(y, weight), times, place, censoring, deaths)
+    return Followed(completed, np.ones(study.n), weight.max())
 
 
-def _chance(study: Study, seen: Array) -> Array:
-    z = study.z if study.dropout is None else study.dropout
-    lost = (~seen).astype(float)
-    response: regression.Response = regression.YesNo(lost, study.weight, study.arm)
-    if study.event is not None:
-        response = Censoring(lost, study.weight, study.arm, _ranks(study, seen))
-    eta = np.zeros(study.n)
-    if z.shape[1]:
-        eta = regression.fit(z, response, study.k).linear(z)[np.arange(study.n), study.arm]
-    if isinstance(response, Censoring):
-        return np.exp(-response.hazard(eta, product_limit=True))
+def _inverse_chance(hazard: Array) -> Array:
+    return np.exp(np.minimum(hazard, -np.log(LEAST_CHANCE)))
+
+
+def _chance_seen(study: Study, z: Array, seen: Array) -> Array:
+    lost, w = 1.0 * ~seen, study.weight
+    odds = np.exp(regression.own_predictor(z, regression.YesNo(lost, w, study.arm), study.k))
     # The odds are scaled so that each arm's weights add up to its size.
-    odds, w = np.exp(eta.clip(-30, 30)), study.weight
     scale = np.bincount(study.arm, w * lost) / np.bincount(study.arm, w * odds * seen).clip(1e-300)
     return 1 / (1 + odds * scale[study.arm])
 
 
-def _ranks(study: Study, seen: Array) -> Array:
-    """The order of the follow-up times, in which an event comes before a tied censoring."""
-    time = np.minimum(study.y, study.endpoint.horizon or 0)
-    return 2 * np.unique(time, return_inverse=True)[1] + ~seen
+def _augmented(
+    study: Study, plain: Followed, times: Array, place: Array, censoring: Cox, deaths: Cox
+) -> Array:
+    """Outcomes that are unbiased if the censoring model is right (Rubin and van der Laan 2007).
 
-
-@dataclass(frozen=True)
-class Censoring(regression.Response):
-    """Cox's model with a baseline for each arm, fitted as Poisson counts (Breslow)."""
-
-    time: Array
-
-    quadratic = False
-
-    def hazard(self, eta: Array, product_limit: bool = False) -> Array:
-        """Each patient's cumulative hazard. The product limit is Kaplan-Meier's if eta is 0."""
-        risk, total = np.exp(eta.clip(-30, 30)), np.zeros(len(eta))
-        for arm in np.unique(self.arm):
-            rows = np.flatnonzero(self.arm == arm)
-            when, w = np.unique(self.time[rows], return_inverse=True)[1], self.weight[rows]
-            count, exposed = (
-                np.bincount(when, a)[::-1].cumsum()[::-1] for a in (w, w * risk[rows])
-            )
-            share = np.bincount(when, w * self.y[rows]) / count
-            step = -np.log1p(-share.clip(max=0.999)) if product_limit else share
-            total[rows] = (step * count / exposed).cumsum()[when]
-        return total * risk
-
-    def working(self, eta: Array) -> tuple[Array, Array]:
-        expected = self.hazard(eta)
-        # Where a count is far above its mean, the larger information shortens Newton's step.
-        return self.weight * (self.y - expected), self.weight * np.maximum(expected, self.y / 4)
+    Each starts as the patient's expected outcome. At each of a few times that they outlive, it
+    gains the change in that expectation, over their chance of being followed so long. A known
+    outcome adds its difference from the last expectation in the same way.
+    """
+    horizon, rmst = study.endpoint.horizon or 0.0, study.endpoint.kind == "rmst"
+    earlier = place[times[place] < horizon]
+    steps = np.unique(np.quantile(earlier, np.linspace(0, 1, STEPS + 1)[1:], method="lower"))
+    # Backwards from the horizon: `ahead` is the time left, or the chance of reaching the horizon.
+    ahead, then, hazard = np.full(study.n, 1.0 - rmst), horizon, deaths.hazard(2.0 * len(times))
+    total, later = plain.weight * plain.y, np.zeros(study.n)
+    for step in [*steps[::-1], -1]:
+        now, before = times[step] if step >= 0 else 0.0, deaths.hazard(2.0 * step + 1)
+        alive = np.exp(before - hazard)
+        ahead = alive * ahead + rmst * (then - now) * (1 + alive) / 2
+        weight = (place > step) * _inverse_chance(censoring.hazard(2.0 * step + 1))
+        # Summed by parts: each expectation counts by the weight that is lost after it.
+        followed_on = (place > step) * np.where(later > 0, later, plain.weight)
+        total += (rmst * now + ahead) * (weight - followed_on)
+        later, then, hazard = weight, now, before
+    return total

@@ -35,8 +35,9 @@ def fit(study: Study, followed: Followed, fold: Array) -> tuple[OutcomeModel, Ar
     """
     weight = study.weight * followed.weight
     seen = followed.y[weight > 0]
-    low, high = seen.min(), seen.max()
-    logistic = bool(high > low and ((seen == low) | (seen == high)).all())
+    probability = study.endpoint.is_probability
+    low, high = (0.0, 1.0) if probability else (seen.min(), seen.max())
+    logistic = probability or bool(high > low and ((seen == low) | (seen == high)).all())
     origin, unit = (low, high - low) if logistic else (seen.mean(), seen.std() or 1.0)
     kind = regression.YesNo if logistic else regression.Response
     found = regression.fit(

@@ -31,7 +31,8 @@ def estimate(study: Study, x: Array, available: Array) -> Logit:
     """Fit the arm on x, where only the available arms could have been given.
 
     The ridge acts on whitened covariates. It shrinks them by about (2 / e)^2, where e is the
-    number of patients per arm and covariate: nothing to speak of in a well-sized study.
+    number of patients per arm and covariate: nothing to speak of in a well-sized study. Covariates
+    that plainly go with the arm are shrunk as if there were no others.
     """
     from .logit import RidgeMNLogit
 
@@ -39,11 +40,14 @@ def estimate(study: Study, x: Array, available: Array) -> Logit:
     scaling, design = Standardised.learn(x), np.ones((n, p + 1))
     for b in blocks(n):
         design[b, 1:] = scaling.transform(x[b])
-    root = np.linalg.cholesky(design.T @ design / n + 1e-8 * np.eye(p + 1))
-    whitening = np.linalg.inv(root).T * np.sqrt(k)
+    plain = _plainly_associated(design[:, 1:], study.arm, k)
+    first = np.r_[0, 1 + np.argsort(~plain, kind="stable")]
+    root = np.linalg.cholesky((design.T @ design)[np.ix_(first, first)] / n + 1e-8 * np.eye(p + 1))
+    whitening = np.linalg.inv(root).T[np.argsort(first)] * np.sqrt(k)
     for b in blocks(n):
         design[b] = design[b] @ whitening
-    ridge = np.r_[0, np.full(p, n * max((2 * p * k / n) ** 2, 1e-4))]
+    rivals = np.where(np.arange(p) < plain.sum(), plain.sum(), p)
+    ridge = np.r_[0, n * np.maximum((2 * rivals * k / n) ** 2, 1e-4)]
     # Numbering arms as they appear makes even the rounding independent of their names.
     arm, order = pd.factorize(study.arm)
     model = RidgeMNLogit(arm, design, study.weight, available[:, order], np.diag(ridge))
@@ -61,6 +65,15 @@ def estimate(study: Study, x: Array, available: Array) -> Logit:
     )
 
 
+def _plainly_associated(standardised: Array, arm: Array, k: int) -> Array:
+    """Columns whose means differ between the arms, at 5% with Bonferroni's correction."""
+    from scipy.special import chdtrc
+
+    sums = (arm == np.arange(k)[:, None]) @ standardised
+    statistic = (1 / np.bincount(arm, minlength=k)) @ sums**2
+    return chdtrc(k - 1, statistic) * len(statistic) < 0.05
+
+
 def as_statsmodels(
     study: Study, available: Array, logit: Logit, names: list[str], name: str
 ) -> Any:
@@ -76,6 +89,18 @@ def as_statsmodels(
     found = model.fit(start, method="newton", tol=1e-6, disp=False, warn_convergence=False)
     found.set_null_options(llnull=study.weight @ np.log(shares(study))[study.arm])
     return found
+
+
+def bounded(study: Study, chance: Array, bounds: Array) -> Array:
+    """Propensities whose inverses are bounded, and then scaled to restore each arm's total.
+
+    Otherwise the weight that was cut off would go missing from the standard errors.
+    """
+    floored, rows = np.maximum(chance, 1 / bounds), np.arange(study.n)
+    free, cut = (
+        np.bincount(study.arm, study.weight / a[rows, study.arm]) for a in (chance, floored)
+    )
+    return floored / np.maximum(np.minimum(free, study.weight.sum()) / cut, 1)
 
 
 def weight_bounds(study: Study, max_weight: float | None) -> Array:

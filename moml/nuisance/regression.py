@@ -140,6 +140,13 @@ def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Fitt
     return Fitted(model.features, model.by_arm(beta), model.by_arm(np.array(left_out)))
 
 
+def own_predictor(z: Array, response: Response, k: int) -> Array:
+    """(n,) each row's linear predictor at its own arm; 0 if there is nothing to fit."""
+    if not z.shape[1] or not response.y.any():
+        return np.zeros(len(z))
+    return fit(z, response, k).linear(z)[np.arange(len(z)), response.arm].clip(-30, 30)
+
+
 def _normal(design: Array, score: Array, information: Array) -> tuple[Array, Array]:
     scaled = design * np.sqrt(information)[:, None]
     return scaled.T @ scaled, score @ design
@@ -160,12 +167,19 @@ class Search:
         share = np.bincount(response.arm, response.weight, k) / response.weight.sum()
         self.contrasts = simplex(k) - share @ simplex(k)
         self.eta = np.zeros(len(z))
-        self.dictionary = Dictionary(z, response.working(self.eta)[0][:, None])
+        score = response.working(self.eta)[0][:, None]
+        self.dictionary = Dictionary(z, score)
         p = z.shape[1]
         # Straight lines start in two pools that share a penalty: main effects and interactions.
         pools = [False] * (p <= MOST_LINES) + [True] * (p * (k - 1) <= min(max(n / 50, 64), 300))
         self.pooled = {(Term("line", j, j), by_arm) for by_arm in pools for j in range(p)}
         self.penalties = dict.fromkeys(sorted(self.pooled), float(p))
+        # Among many columns a pool would swamp those that plainly go with the response or the arm.
+        for target in (score, self.contrasts[response.arm]):
+            lines = [term for _, term in self.dictionary.scan(target, 0.01) if term.kind == "line"]
+            for term in lines[: len(z) // 10]:
+                self.pooled.discard((term, False))
+                self.penalties[term, False] = 5.0
 
     def run(self) -> tuple[Model, Array, Array]:
         """The chosen model, its coefficients and each one's penalty."""
