@@ -4,6 +4,7 @@
 
 Each design returns the study as it should be fitted, and as it would be by someone who ignored
 the design. Both are judged against the true value of their own rule in the target population.
+Ignoring a design fails so plainly that it gets only the first 100 runs.
 """
 
 import argparse
@@ -71,6 +72,14 @@ def yes_no(seed: int):
     return study, given(blind, study.data, propensity="~ 1")
 
 
+def rare_events(seed: int):
+    """About 12 events in all, on arms that do not differ. Ignoring it is to recode the outcome."""
+    study, rng = trial(seed), np.random.default_rng([seed, 1])
+    study, y = replace(study, means=np.full_like(study.means, 0.02)), rng.random(600) < 0.02
+    blurred = y + 1e-6 * rng.normal(size=600)
+    return tuple(given(study, study.data.assign(y=one), maximize=False) for one in (y, blurred))
+
+
 def sampling_weights(seed: int):
     study, rng = trial(seed, n=1500, signal=0.5), np.random.default_rng([seed, 1])
     chance = 0.15 + 0.7 * expit(1.5 * study.data.x1)
@@ -127,14 +136,22 @@ DESIGNS = {
     design.__name__: design
     for design in (
         *(censoring, survival_probability, missing_outcomes, missing_covariates, yes_no),
-        *(sampling_weights, clusters, randomised_clusters, costs, eligibility, no_overlap),
+        *(
+            rare_events,
+            sampling_weights,
+            clusters,
+            randomised_clusters,
+            costs,
+            eligibility,
+            no_overlap,
+        ),
     )
 }
 
 
 def run(name: str, seed: int) -> dict:
     row = {"design": name}
-    for label, study in zip(("handled", "ignored"), DESIGNS[name](seed)):
+    for label, study in zip(("handled", "ignored")[: 1 + (seed < 100)], DESIGNS[name](seed)):
         with warnings.catch_warnings(action="ignore", category=MomlWarning):
             fit = moml(study.formula, study.data, **study.settings)
         arms, table = fit.predict(study.patients), fit.value()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from . import calibration
+from .folds import blocks
 from .intake import Reader
 from .learners.task import Learned, recommend
 from .losses import Loss
@@ -52,7 +53,7 @@ class Policy:
     def read(self, frame: pd.DataFrame, outcomes: bool = False, choose: bool = True) -> Patients:
         """Encode new rows: for the outcome model too, and with `eligible=` if an arm is chosen."""
         z = self.reader.z(frame) if outcomes else self.reader.x(frame)
-        complete = ~np.isnan(z @ np.ones(z.shape[1]))
+        complete = ~np.isnan(z[:, :1]).any(axis=1)  # a gap blanks its whole row
         eligible = np.ones((len(z), len(self.reader.labels)), dtype=bool)
         if choose:
             eligible, unknown = self.reader.eligible(frame)
@@ -71,10 +72,10 @@ class Policy:
 
     def choice(self, patients: Patients) -> Array:
         """The recommended arm's number; -1 where none is eligible."""
-        allowed = self.allowed(patients)
+        allowed, x, rule = self.allowed(patients), self.x(patients), self.learned.rule
         if allowed.all():
-            return self.scores(patients).argmax(axis=1)
-        return np.where(allowed.any(axis=1), recommend(self.scores(patients), allowed), -1)
+            return np.concatenate([rule.scores(x[b]).argmax(axis=1) for b in blocks(len(x))])
+        return np.where(allowed.any(axis=1), recommend(rule.scores(x), allowed), -1)
 
     def expected(self, patients: Patients) -> Array:
         scores, allowed = self.scores(patients), self.allowed(patients)

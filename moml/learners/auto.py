@@ -16,7 +16,7 @@ from .rules import Blend, LinearRule
 from .task import Learned, Rule, Task, recommend
 
 # What a candidate must save, in patients' worth of loss, to displace the constant rule.
-PRICES = {"constant": 0.0, "linear": 1.0, "ridge": 3.0}
+PRICES = {"constant": 0.0, "linear": 1.0, "group": 1.0, "ridge": 3.0}
 NONLINEAR_PRICE = 2.0
 BAGGED_ROWS = 5000  # in a larger study the splits' rules hardly differ
 
@@ -39,8 +39,8 @@ def learn(task: Task, options: Options) -> Learned:
     margins = np.tensordot(weights, held_out, axes=1)
     plain = _chance_better(task, held_out[0], margins)
     weights = (1 - plain) * weights + plain * np.eye(len(weights))[0]
-    # The ridge rule uses every covariate, which only a real share of the blend is worth.
-    least = [0.2 if one.name == "ridge" else 0.05 for one in candidates]
+    # These two use many covariates, which only a real share of the blend is worth.
+    least = [0.2 if one.name in ("group", "ridge") else 0.05 for one in candidates]
     weights = np.where(weights > least, weights, 0)
     weights /= weights.sum()
     parts, table, converged = [], [], True
@@ -63,10 +63,14 @@ def _candidates(task: Task, options: Options) -> list[Candidate]:
     if not task.x.shape[1]:
         return candidates
     options = replace(options, losses=(tuned.best.loss,))
-    fixed: dict[str, FeatureMap] = {"constant": explorer.constant(), "ridge": linear}
-    for name, features in fixed.items():
-        tuned = margin.Tuner(task, [features], options).run()
-        candidates.append(Candidate(name, features, "l2", tuned, []))
+    fixed: list[tuple[str, FeatureMap, str]] = [
+        ("constant", explorer.constant(), "l2"),
+        ("group", linear, "group"),
+        ("ridge", linear, "l2"),
+    ]
+    for name, features, penalty in fixed:
+        tuned = margin.Tuner(task, [features], replace(options, penalty=penalty)).run()
+        candidates.append(Candidate(name, features, penalty, tuned, []))
     shapes: dict[str, Callable[[Array], FeatureMap]] = {
         "additive": explorer.additive,
         "gaussian": explorer.weighted_kernel,

@@ -15,7 +15,9 @@ class LinearRule:
     coef: Array  # (p + 1, k) in the covariates' own units, the intercept first
 
     def scores(self, x: Array) -> Array:
-        return x @ self.coef[1:] + self.coef[0]
+        scores = self.coef[1:].T @ x.T  # faster this way round, with so few arms
+        scores += self.coef[0, :, None]
+        return scores.T
 
     def uses(self, p: int) -> Array:
         return np.count_nonzero(self.coef[1:], axis=1) > 0
