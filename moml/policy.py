@@ -53,7 +53,7 @@ class Policy:
     def read(self, frame: pd.DataFrame, outcomes: bool = False, choose: bool = True) -> Patients:
         """Encode new rows: for the outcome model too, and with `eligible=` if an arm is chosen."""
         z = self.reader.z(frame) if outcomes else self.reader.x(frame)
-        complete = ~np.isnan(z[:, :1]).any(axis=1)  # a gap blanks its whole row
+        complete = ~np.isnan(z[:, :1].sum(axis=1))  # a gap blanks its whole row
         eligible = np.ones((len(z), len(self.reader.labels)), dtype=bool)
         if choose:
             eligible, unknown = self.reader.eligible(frame)

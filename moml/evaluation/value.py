@@ -205,7 +205,7 @@ def evaluate(
     bounds = np.array(study.endpoint.bounds)[:, None] - sign * table[6]
     cost = table[6] if study.cost.any() else None
     size = table[7] if study.endpoint.is_probability else None
-    offered = evidence.cohort.allowed.any(axis=0)
+    offered = evidence.cohort.allowed.sum(axis=0) > 0
     return Values(tuple(rivals), table[:2], table[2:4], table[4:6], cost, bounds, size, offered)
 
 

@@ -81,7 +81,8 @@ def _augmented(
     steps = np.unique(np.quantile(earlier, np.linspace(0, 1, STEPS + 1)[1:], method="lower"))
     # Backwards from the horizon: `ahead` is the time left, or the chance of reaching the horizon.
     ahead, then, hazard = np.full(study.n, 1.0 - rmst), horizon, deaths.hazard(2.0 * len(times))
-    total, later = plain.weight * plain.y, np.zeros(study.n)
+    total = plain.weight * plain.y
+    later: Array = np.zeros(study.n)
     for step in [*steps[::-1], -1]:
         now, before = times[step] if step >= 0 else 0.0, deaths.hazard(2.0 * step + 1)
         alive = np.exp(before - hazard)
