@@ -138,7 +138,7 @@ def moml(
 
     Examples
     --------
-    >>> from moml import datasets
+    >>> from moml import datasets, moml
     >>> trial = datasets.simulate(1, n=600)
     >>> fit = moml("y ~ x1 + x2 + x3 + x4", trial, treatment="arm", propensity="~ 1")
     >>> fit.selected

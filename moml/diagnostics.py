@@ -89,10 +89,13 @@ class Propensity:
         return before, after
 
     def __repr__(self) -> str:
-        return self.diagnostics().T.to_string(line_width=80)
+        return self._shown().to_string(line_width=80)
 
     def _repr_html_(self) -> str:
-        return self.diagnostics().to_html(float_format="{:.3g}".format)
+        return self._shown().to_html()
+
+    def _shown(self) -> pd.DataFrame:
+        return self.diagnostics().round({"effective_n": 0}).round(3).T
 
 
 def overlap_problems(policy: Policy, training: Training, least: float = 0.0) -> list[str]:

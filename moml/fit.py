@@ -37,7 +37,7 @@ class Fit:
         if self._fitted is None:
             raise MomlError(
                 "This needs the rows that were fitted, and a saved rule does not hold them. "
-                "Pass new patients, or fit again on the original data."
+                "Pass new patients to a method that takes them, or fit again on the original data."
             )
         return self._fitted
 
@@ -236,6 +236,8 @@ class Fit:
             whole("repeats", repeats, 1, 1000),
         )
         level = share("level", level)
+        if isinstance(new, float):
+            raise MomlError(f"The first argument is a new study. Did you mean level={new}?")
         if new is None and propensity is not None:
             raise MomlError("propensity= describes a new study. Pass `new` too, or leave it out.")
         if new is not None and repeats > 1:

@@ -67,6 +67,7 @@ class LUM(Loss):
 
     Examples
     --------
+    >>> from moml import LUM
     >>> LUM(a=1, c=10)
     LUM(a=1, c=10)
     """

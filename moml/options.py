@@ -29,6 +29,7 @@ class Gaussian:
 
     Examples
     --------
+    >>> from moml import Gaussian
     >>> Gaussian(weighted=False)
     Gaussian(weighted=False, anchors=None)
     """

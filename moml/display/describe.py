@@ -58,7 +58,7 @@ def outcome(policy: Policy) -> str:
 
 
 def arms(policy: Policy) -> str:
-    return f"{len(policy.reader.labels)} arms in `{policy.reader.treatment}`"
+    return f"{len(policy.reader.labels)} arms (column {policy.reader.treatment})"
 
 
 def study(policy: Policy, training: Training) -> tuple[tuple[str, str], ...]:
@@ -68,10 +68,10 @@ def study(policy: Policy, training: Training) -> tuple[tuple[str, str], ...]:
     lines = {
         "Outcome": outcome(policy),
         "Design": _design(policy, training),
-        "Patients": _patients(training),
+        "Patients": patients(training),
         "Rule from": "" if reader.terms == account.dot else listed(reader.terms) or "no covariate",
         "Adjusted": listed(reader.adjust_terms),
-        "`.` means": listed(account.dot, 100),
+        "Dot means": listed(account.dot, 100),
         "Left out": listed(dropped),
         "Eligible": "; ".join(f"{arm} if {text}" for arm, text in reader.conditions.items()),
     }
@@ -90,13 +90,13 @@ def _design(policy: Policy, training: Training) -> str:
         assignment = "known propensities"
     parts = [arms(policy), assignment]
     if reader.weights is not None:
-        parts.append(f"weighted by `{reader.weights}`")
+        parts.append(f"weighted by {reader.weights}")
     if study.cluster is not None:
-        parts.append(f"{count(len(set(study.cluster.tolist())))} clusters in `{reader.cluster}`")
+        parts.append(f"{count(len(set(study.cluster.tolist())))} clusters by {reader.cluster}")
     return "; ".join(parts)
 
 
-def _patients(training: Training) -> str:
+def patients(training: Training) -> str:
     account = training.account
 
     def by_column(counts: dict[str, int]) -> str:

@@ -22,7 +22,8 @@ def brief(fit: Fit) -> Document:
     policy = fit._policy
     fields = [
         ("Outcome", describe.outcome(policy)),
-        ("Patients", f"{count(fit.nobs)} on {describe.arms(policy)}"),
+        ("Design", describe.arms(policy)),
+        ("Patients", describe.patients(fit._fitted) if fit._fitted else count(fit.nobs)),
         ("Rule uses", describe.listed(fit.selected) or "no covariate"),
     ]
     if fit._fitted is not None:
@@ -91,6 +92,8 @@ def _values(fit: Fit) -> Table:
         "Each patient is scored by a rule that was tuned and fitted without them, which may differ "
         "from the final rule below.",
     ]
+    if (sign * (table.estimate.iloc[2:] - table.estimate.iloc[0]) > 0).all():
+        notes.append("Where arms are nearly tied, that can put the rule below all of them.")
     if not fit._training.cohort.allowed.all():
         notes.append('"All" gives the arm to those eligible for it; the rest follow the rule.')
     if fit._training.account.dropped:
@@ -243,7 +246,7 @@ def _influence(fit: Fit) -> str:
     others = study.y[seen & (rows != i)]
     far = abs(study.y[i] - np.median(others)) > 3 * np.ptp(np.quantile(others, [0.02, 0.98])) > 0
     if not far and moves < 0.8:
-        return f"no patient moves an arm's value by more than {moves:.1f} SE"
+        return f"no patient moves an arm's value by more than {np.ceil(10 * moves) / 10} SE"
     return (
         f"row {training.frame.index[cohort.position[i]]} (outcome {study.y[i]:.6g}) moves the "
         f"value of arm {study.labels[arm]} by {number(shifts[i], 2)}, or {moves:.1f} SE"

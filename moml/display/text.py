@@ -104,8 +104,8 @@ class Page:
         """The narrowest that reads well: whole words and numbers, and a heading of few lines."""
         heading, *body = column
         longest = max(map(self.measure, body), default=0)
-        words = [self.measure(word) for cell in column for word in cell.split(" ")]
-        wanted = max(*words, self.measure(heading) // 3, min(longest, 99 if side == "r" else 24))
+        words = [self.measure(word) for cell in column for word in re.split(r"(?<=\S) +", cell)]
+        wanted = max(*words, self.measure(heading) // 3, min(longest, 99 if side == "r" else 16))
         return min(wanted, (self.width - GAP) // 2)
 
     def _groups(self, least: list[int]) -> list[list[int]]:

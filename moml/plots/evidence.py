@@ -47,7 +47,7 @@ def value(
         f"{show(row.gain)} ({show(row.gain_lower)}, {show(row.gain_upper)})"
         for row in table.iloc[1:].itertuples()
     ]
-    interval, side = f"{100 * level:g}% CI", ax.secondary_yaxis("right")
+    interval, side = f"{100 * level:g}%\N{NO-BREAK SPACE}CI", ax.secondary_yaxis("right")
     side.set_yticks(range(len(names)), [f"Gain of rule ({interval})", *gains], fontsize="small")
     side.tick_params(length=0)
     side.spines["right"].set_visible(False)
