@@ -5,7 +5,7 @@ from .errors import MomlError
 MAX_ARMS = 50
 MAX_LEVELS = 200  # of one covariate; also the columns of one spline or polynomial
 MAX_COLUMNS = 5_000
-MAX_CELLS = 500_000_000
+MAX_CELLS = 500_000_000  # 4 GB a copy
 MAX_MAGNITUDE = 1e100  # squares and their sums stay finite
 
 

@@ -94,7 +94,7 @@ def test_missing_outcomes_are_kept_with_rs_logic(d):
         ("y ~ age", {"cost": {"D": 1}}, "'D', which is not an arm"),
         ("y ~ age", {"cost": {"A": np.nan}}, "Give a number"),
         ("y ~ age", {"cost": [1, 2, 3]}, "dict"),
-        ("y ~ age", {"weights": "y"}, "negative"),
+        ("y ~ age", {"weights": "base"}, "negative"),
         ("y ~ age", {"weights": np.ones(90)}, "name of a column"),
         ("y ~ age", {"cluster": "ward"}, "'ward'"),
         ("y ~ age", {"eligible": {"A": "egfr"}}, "Give a condition"),
@@ -324,3 +324,46 @@ def test_classes(d):
     for formula, message in [("age ~ y", "different values"), ("arm ~ arm", "right side")]:
         with pytest.raises(MomlError, match=message):
             read_classes(formula, d)
+
+
+@pytest.mark.parametrize("argument", ["weights", "cluster", "propensity"])
+@pytest.mark.parametrize(
+    ("left", "name"), [("time", "time"), ("time", "arm"), ("time - egfr", "time")]
+)
+def test_the_outcome_and_treatment_have_no_other_role(d, argument, left, name):
+    data = d.assign(arm=d.arm.map({"A": 1, "B": 2, "C": 3}))
+    with pytest.raises(MomlError, match=f"{argument}= names column '{name}'"):
+        fit(data, f"{left} ~ age", **{argument: name})
+
+
+def test_a_rate_may_be_weighted_by_its_denominator(d):
+    study = fit(d, "dead / time ~ age", weights="time").study
+    np.testing.assert_allclose(study.weight, d.time / d.time.mean())
+
+
+def test_surv_may_say_that_it_is_right_censored(d):
+    study = fit(d, "Surv(time, dead, type='right') ~ age", horizon=3).study
+    np.testing.assert_array_equal(study.event, d.dead)
+    with pytest.raises(MomlError, match="right-censored"):
+        fit(d, "Surv(time, dead, type='left') ~ age", horizon=3)
+
+
+def test_a_series_indexed_by_the_arms_is_a_dict(d):
+    series = pd.Series(SHARES)[::-1]
+    study = fit(d, propensity=series, cost=series).study
+    np.testing.assert_array_equal([study.known[0], study.cost], [[0.5, 0.3, 0.2]] * 2)
+    for bad in (series[:2], d.arm.map(SHARES)):
+        with pytest.raises(MomlError, match="index is not the arms"):
+            fit(d, propensity=bad)
+
+
+def test_a_propensity_formula_without_its_tilde(d):
+    with pytest.raises(MomlError, match=r"write '~ age\+sex'"):
+        fit(d, propensity="age+sex")
+
+
+def test_arms_that_spell_numbers_sort_as_numbers(d):
+    data = d.assign(arm=d.arm.map({"A": "5", "B": "10", "C": "20"}))
+    study = fit(data).study
+    assert study.labels == ("5", "10", "20")
+    np.testing.assert_array_equal(study.arm, fit(d).study.arm)

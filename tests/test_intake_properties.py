@@ -13,6 +13,7 @@ TERMS = [
     "a", "b", "g", "flag", "C(k)", "a:b", "a * g", "g:C(k)", "log(b)", "I(a^2)", "I(a > 0 & flag)",
     "ns(a, 3)", "bs(b, df=4)", "poly(b, 2)", "scale(a)", "factor(flag)", "is.na(b)", "g / b",
     "ifelse(g == 'u', a, 0)", "cut(a, c(-Inf, 0, Inf))", "(a + b + g)^2", "relevel(factor(k), 2)",
+    "I(a > 0 | b > 9)", "ifelse(a > 0, NA, b)", "pmax(a, b, na.rm=TRUE)", "ordered(k)",
 ]  # fmt: skip
 LEFT = ["y", "y", "y - b", "y > 0", "-y", "Surv(t, y > -1)"]
 ODD_CELLS = [None, np.nan, np.inf, 0, -1, 1e300, 1e-300, 9999, "", ".", "NA", "1,5", "U", "new"]

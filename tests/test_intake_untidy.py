@@ -152,3 +152,28 @@ def test_bands_are_categories():
 def test_a_polars_enum_keeps_its_order():
     data = pl.from_pandas(TRIAL).cast({"site": pl.Enum(["Oslo", "Rome", "New York", "Köln"])})
     assert fit(data, "y ~ C(site)").reader.names == ("C(site)[T.New York]", "C(site)[T.Köln]")
+
+
+def test_genotypes_need_a_categorical_covariate():
+    text = TRIAL.assign(snp=np.repeat(["aa", "AA", "Aa"], 20))
+    with pytest.raises(MomlError, match=r"genotypes.*astype\('category'\)"):
+        fit(text, "y ~ snp")
+    declared = text.astype({"snp": "category"})
+    x = fit(declared, "y ~ snp").reader.x(text)
+    np.testing.assert_array_equal(x.T, [text.snp == "Aa", text.snp == "aa"])
+    for bad in (
+        declared.assign(arm=declared.snp, snp=TRIAL.age),
+        cell("site", "oslo").assign(snp=lambda d: d.site.astype("category")),
+        TRIAL.assign(snp=pd.Categorical(np.repeat(["Aa", "aA"], 30))),
+    ):
+        with pytest.raises(MomlError, match="differ only by case"):
+            fit(bad, "y ~ snp")
+
+
+@pytest.mark.parametrize(
+    ("value", "remedy"),
+    [("1,068.0", "thousands=','"), ("1,5", "decimal=','"), ("1.068,5", "decimal=',' and thous")],
+)
+def test_the_likeliest_separator_comes_first(value, remedy):
+    with pytest.raises(MomlError, match=f"Read the file with {remedy}"):
+        fit(cell("wt", value))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..errors import MomlError
 from ..limits import check_design
 from ..study import Array
 from .bases import Basis
-from .expression import Expression, check_finite
+from .expression import Expression, any_of, check_finite, merged
 from .schema import Variable, recode
 from .table import Labels, Table, Values, as_labels, gaps
 
@@ -67,7 +67,7 @@ class Encoding:
 
     @cached_property
     def required(self) -> frozenset[str]:
-        """The variables whose gaps must be filled, or else leave a row without a design."""
+        """The variables whose gaps are filled, if the fit imputes."""
         return frozenset(name for one in self.factors for name in one.expression.required)
 
     def keep(self, positions: Iterable[int]) -> "Encoding":
@@ -89,16 +89,25 @@ class Encoding:
         """The (n, p) design. A row that lacks a needed value is all NaN."""
         return design([self], Table(frame, "the new data"))
 
+    def missing(self, table: Table) -> dict[str, Array]:
+        """The rows that have no design, by cause."""
+        values, filled = self._read(table)
+        return merged(one.expression.missing(values, filled, table) for one in self.factors)
+
+    def _read(self, table: Table) -> tuple[dict[str, Values], dict[str, Values]]:
+        """Each source's values, and those that have gaps to fill, with them filled."""
+        values = {source.name: source.read(table) for source in self.sources}
+        return values, {
+            s.name: s.filled(values[s.name])
+            for s in self.sources
+            if s.fill is not None and s.name in self.required and gaps(values[s.name]).any()
+        }
+
     def write(self, table: Table, out: Array) -> Array:
         """Write the design of the complete rows into `out`, and say which rows are incomplete."""
-        values = {source.name: source.read(table) for source in self.sources}
-        filled, incomplete = {}, np.zeros(table.n, dtype=bool)
-        for source in self.sources:
-            if source.name in self.required and (missing := gaps(values[source.name])).any():
-                if source.fill is None:
-                    incomplete |= missing
-                else:
-                    filled[source.name] = source.filled(values[source.name])
+        values, filled = self._read(table)
+        causes = (one.expression.missing(values, filled, table) for one in self.factors)
+        incomplete = any_of((rows for one in causes for rows in one.values()), table.n)
         complete = np.flatnonzero(~incomplete) if incomplete.any() else None
         step = max(1024, BLOCK_CELLS // max(len(self.columns), 8))
         for start in range(0, table.n if complete is None else len(complete), step):
@@ -139,7 +148,7 @@ def _compute(
 ) -> Array:
     """A factor's codes (n,), or its columns (width, n)."""
     expression = factor.expression
-    result = expression.evaluate(values, filled)
+    result = expression.evaluate(values, filled, partial(table.where, among=rows))
     if factor.levels is not None:
         codes = recode(as_labels(result), factor.levels, expression.text)
         if codes.min() < 0:

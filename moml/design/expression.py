@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from numbers import Real
 from typing import Any
 
@@ -15,7 +15,18 @@ from ..limits import MAX_LEVELS, MAX_MAGNITUDE
 from ..study import Array
 from . import bases
 from .bases import STATEFUL, Basis, State
-from .functions import CONSTANTS, FACTORS, FUNCTIONS, IS_MISSING, OPERATORS, number
+from .functions import (
+    CHOICES,
+    CONSTANTS,
+    FACTORS,
+    FUNCTIONS,
+    IS_MISSING,
+    LEARNING,
+    OPERATORS,
+    BadRows,
+    number,
+    truth,
+)
 from .schema import Variable, describe
 from .scope import Scope, look_up
 from .syntax import Node, parse
@@ -39,6 +50,19 @@ ADVICE = {
     "cbind": "Give one outcome per patient.",
     "Surv": "Surv(time, status) can only be the whole left side.",
 }
+CONTRAST = re.compile(r"contr\.(?!treatment$).*|Sum|Helmert|Poly|Diff")
+ONE_COLUMN = (*STATEFUL, *FACTORS, "cut", "round", "np.round")  # the other arguments are constants
+
+
+@dataclass
+class _Run:
+    """One evaluation of an expression."""
+
+    known: Mapping[str, Any]
+    where: Callable[[Array], str] | None  # words for some of its rows
+    missing: dict[int, Any] | None = None  # if asked for: each node's missing rows, by its id
+    transforms: int = 0  # how many have been met; their states have the keys 0, 1, ...
+    factors: int = 0  # likewise, with the keys -1, -2, ...
 
 
 @dataclass(frozen=True)
@@ -48,7 +72,7 @@ class Expression:
     text: str
     constants: dict[str, Any] = field(default_factory=dict)  # frozen from the caller's scope
     functions: dict[str, Any] = field(default_factory=dict)  # the caller's; cannot be saved
-    states: dict[int, State] = field(default_factory=dict)  # of its transforms, as evaluated
+    states: dict[int, State] = field(default_factory=dict)  # of its transforms and factors
 
     @cached_property
     def tree(self) -> Node:
@@ -62,49 +86,112 @@ class Expression:
     @cached_property
     def required(self) -> tuple[str, ...]:
         """The source columns that must have a value: those whose gaps it does not ask about."""
-        asked = {name for n in self.tree.walk() if n.calls(*IS_MISSING) for name in n.names}
+        asked = {name for n in self.tree.walk() if _asks(n) for name in n.names}
         return tuple(name for name in self.columns if name not in asked)
 
-    def evaluate(self, values: Mapping[str, Values], filled: Mapping[str, Values]) -> Any:
-        """Its value. Required columns come from `filled` if there. The first call learns state."""
+    @cached_property
+    def _states_na(self) -> bool:
+        literals = [node.value for node in self.tree.walk() if node.kind == "literal"]
+        return any(one != one for one in (*literals, *self.constants.values()))
+
+    @cached_property
+    def _settling(self) -> list[Node]:
+        """The parts that may have a value although a column in them has none."""
+        nodes = self.tree.walk()
+        return [n for n in nodes if n.kind in ("&", "|") or n.calls(*CHOICES) or _asks(n)]
+
+    def _known(self, values: Mapping[str, Values], filled: Mapping[str, Values]) -> dict[str, Any]:
         if unknown := [name for name in self.columns if name not in values]:
             raise MomlError(f"{self.text} uses {unknown[0]!r}, which is not one of its columns.")
         known = {name: values[name] for name in self.columns}
-        known |= {name: filled[name] for name in self.required if name in filled}
+        return known | {name: filled[name] for name in self.required if name in filled}
+
+    def evaluate(
+        self,
+        values: Mapping[str, Values],
+        filled: Mapping[str, Values],
+        where: Callable[[Array], str] | None = None,
+    ) -> Any:
+        """Its value. Required columns come from `filled` if there. The first call learns state."""
+        known = self._known(values, filled)
         if self.tree.kind == "name" and known:
             return known[self.tree.value]
         with np.errstate(all="ignore"):
-            result = self._value(self.tree, known | self.constants, [])
+            result = self._value(self.tree, _Run(known | self.constants, where))
         rows = result.codes if isinstance(result, Labels) else result
         if not isinstance(result, Basis) and getattr(rows, "ndim", 0) != 1:
             raise MomlError(f"{self.text} does not give one value per row. Use a column in it.")
         return result
 
-    def _value(self, node: Node, known: Mapping[str, Any], transforms: list[Node]) -> Any:
-        if node.kind in ("name", "literal"):
-            return known[node.value] if node.kind == "name" else node.value
+    def missing(
+        self, values: Mapping[str, Values], filled: Mapping[str, Values], table: Table
+    ) -> dict[str, Array]:
+        """The rows where it is missing, under each column with a gap there, or else its own text.
+
+        A row where it is undefined, as with the root of a negative number, is not missing.
+        """
+        known = self._known(values, filled)
+        holes = {name: rows for name, one in known.items() if (rows := gaps(one)).any()}
+        if not (self._states_na or (holes and self._settling)):
+            return holes
+        lost = np.zeros(table.n, dtype=bool)
+        for node in self.tree.walk():  # the caller's functions are not trusted with gaps
+            if node.calls(*self.functions):
+                for name in holes.keys() & set(node.names) & set(self.required):
+                    lost |= holes[name]
+        rows = np.flatnonzero(~lost)
+        # State is learned later, on the rows used, unless it helps to decide which those are.
+        decides = any(n.calls(*STATEFUL) for part in self._settling for n in part.walk())
+        probe = self if self.states or decides else replace(self, states={})
+        traced: dict[int, Any] = {}
+        known = {name: one[rows] for name, one in known.items()} | self.constants
+        if len(rows):
+            with np.errstate(all="ignore"):
+                probe._value(self.tree, _Run(known, partial(table.where, among=rows), traced))
+            lost[rows] = traced[id(self.tree)]
+        found = {name: lost & one for name, one in holes.items()}
+        found[self.text] = lost & ~any_of(holes.values(), table.n)
+        return {name: one for name, one in found.items() if one.any()}
+
+    def _value(self, node: Node, run: _Run) -> Any:
         args, options = [], {}
         for arg in node.args:
             if arg.kind == "keyword":
-                options[arg.value] = self._value(arg.args[0], known, transforms)
+                options[arg.value] = self._value(arg.args[0], run)
             else:
-                args.append(self._value(arg, known, transforms))
-        try:
-            if node.kind in OPERATORS:
-                return OPERATORS[node.kind](*args, **options)
-            if node.value in self.functions:
-                return _call_user(self.functions[node.value], args, options)
-            options = {key.replace(".", "_"): one for key, one in options.items()}
-            if node.calls(*STATEFUL):
-                state = self.states.setdefault(len(transforms), {})
-                transforms.append(node)
-                return bases.apply(node.value, state, number(args[0]), *args[1:], **options)
-            if not node.calls(*FUNCTIONS):
-                raise ValueError("it is not part of the formula language")
-            return FUNCTIONS[node.value](*args, **options)
-        except Exception as error:  # the arguments, or the function itself, are the user's
-            cause = re.sub(r"^\S+\(\) ", "it ", str(error)).rstrip(".")
-            raise MomlError(f"{node.text} cannot be computed: {cause}.") from error
+                args.append(self._value(arg, run))
+        if node.kind in ("name", "literal"):
+            value = run.known[node.value] if node.kind == "name" else node.value
+        else:
+            try:
+                value = self._call(node, args, options, run)
+            except Exception as error:  # the arguments, or the function itself, are the user's
+                cause = _cause(error, options, run.where)
+                raise MomlError(f"{node.text} cannot be computed: {cause}.") from error
+        if run.missing is not None:
+            run.missing[id(node)] = _missing(node, value, args, options, run.missing)
+        return value
+
+    def _call(self, node: Node, args: list[Any], options: dict[str, Any], run: _Run) -> Any:
+        if node.kind in OPERATORS:
+            return OPERATORS[node.kind](*args, **options)
+        if node.value in self.functions:
+            return _call_user(self.functions[node.value], args, options)
+        options = {key.replace(".", "_"): one for key, one in options.items()}
+        if node.calls(*STATEFUL):
+            state = self.states.setdefault(run.transforms, {})
+            run.transforms += 1
+            return bases.apply(node.value, state, number(args[0]), *args[1:], **options)
+        if node.calls(*LEARNING):
+            run.factors -= 1
+            state = self.states.get(run.factors, {})
+            result = LEARNING[node.value](state, *args, **options)
+            if state:
+                self.states[run.factors] = state
+            return result
+        if not node.calls(*FUNCTIONS):
+            raise ValueError("it is not part of the formula language")
+        return FUNCTIONS[node.value](*args, **options)
 
     def check_rowwise(self, values: Mapping[str, Values], n: int) -> None:
         """Refuse a function of the caller's whose value for a row depends on the other rows."""
@@ -123,6 +210,43 @@ class Expression:
                     f"{self.text} gives a patient a value that depends on the other rows, so it "
                     "cannot be used for new patients. Use center(), scale() or fixed numbers."
                 )
+
+
+def _asks(node: Node) -> bool:
+    """Whether a call deals with missing values itself."""
+    removes = [arg.args[0] for arg in node.args if arg.kind == "keyword" and arg.value == "na.rm"]
+    return node.calls(*IS_MISSING) or any(one.value not in (False, "F") for one in removes)
+
+
+def _missing(
+    node: Node, value: Any, args: list[Any], options: dict[str, Any], traced: Mapping[int, Any]
+) -> Any:
+    """The rows where a node has no value because a part that it needs is missing."""
+    if isinstance(value, Basis):
+        value = value.columns[0]
+    per_row = isinstance(value, Labels | np.ndarray)
+    empty = gaps(value) if per_row else np.bool_(isinstance(value, float) and value != value)
+    if not node.args:
+        return empty
+    parts = [traced[id(arg)] for arg in node.args if arg.kind != "keyword"]
+    named = {arg.value: traced[id(arg.args[0])] for arg in node.args if arg.kind == "keyword"}
+    if node.calls(*CHOICES):
+        free = [key for key in ("test", "yes", "no") if key not in named]
+        named |= dict(zip(free, parts))
+        test = truth(options["test"] if "test" in options else args[0])
+        return empty & (named["test"] | np.where(test == 1, named["yes"], named["no"]))
+    return empty & reduce(np.logical_or, [*parts, *named.values()])
+
+
+def _cause(error: Exception, keys: Iterable[str], where: Callable[[Array], str] | None) -> str:
+    """Why a call failed, with its keywords as they were typed."""
+    if isinstance(error, BadRows):
+        place = f" in {where(error.rows)}" if where else ""
+        return f"{error.fault}{place}. {error.remedy}"
+    cause = re.sub(r"^\S+\(\) ", "it ", str(error)).rstrip(".")
+    for key in keys:
+        cause = cause.replace(repr(key.replace(".", "_")), repr(key))
+    return cause
 
 
 def _comparable(value: Any) -> Array:
@@ -158,6 +282,7 @@ def bind(node: Node, table: Table, scope: Scope | None, user: str) -> Expression
     constants, functions = {}, {}
     for part in node.walk():
         name = part.value
+        _check_contrast(part, table)
         if part.kind == "dot":
             raise MomlError(f"{node.text} has a full stop inside an expression. Name the columns.")
         if part.kind == "name" and name not in table.headers:
@@ -168,6 +293,8 @@ def bind(node: Node, table: Table, scope: Scope | None, user: str) -> Expression
             constants[name] = found
         elif part.kind == "call" and name not in FUNCTIONS and name not in STATEFUL:
             functions[name] = _function(part, table, scope)
+    for part in node.walk():
+        _check_settings(part, table)
     expression = Expression(node.text, constants, functions)
     expression.__dict__["tree"] = node  # already parsed
     if not expression.columns:
@@ -175,6 +302,39 @@ def bind(node: Node, table: Table, scope: Scope | None, user: str) -> Expression
             raise table.absent(next(iter(constants)), user)
         raise MomlError(f"{node.text} in {user} uses no column of the data. Name one.")
     return expression
+
+
+def _check_contrast(call: Node, table: Table) -> None:
+    """Refuse any coding of categories but the one against a reference level."""
+    for part in (part for arg in call.args[1:] if call.calls("C") for part in arg.walk()):
+        name = part.value if part.kind in ("name", "call") else ""
+        if CONTRAST.fullmatch(name) and name not in table.headers:
+            raise MomlError(
+                f"{call.text} asks for the contrast {name}, which is not supported: each level is "
+                f"compared with a reference level. Write C({call.args[0].text}), or choose that "
+                f"level with relevel({call.args[0].text}, ref=)."
+            )
+
+
+def _check_settings(call: Node, table: Table) -> None:
+    """Refuse a column where a function needs a constant."""
+    if call.kind != "call":
+        return
+    settings = [arg for arg in call.args if arg.kind == "keyword" and arg.value == "na.rm"]
+    if call.calls(*ONE_COLUMN):
+        settings = [a for a in call.args[1:] if a.kind != "keyword" or a.value != "x"]
+    for arg in settings:
+        for name in (name for name in arg.names if name in table.headers):
+            remedy = "Write the value itself."
+            if name in ("T", "F"):
+                remedy = f"Write {'TRUE' if name == 'T' else 'FALSE'} in full."
+            elif call.calls("poly") and arg.kind != "keyword":
+                a, b = call.args[0].text, arg.text
+                remedy = f"For degree 2 in both, write poly({a}, 2) + poly({b}, 2) + {a}:{b}."
+            raise MomlError(
+                f"{call.text} needs a constant where it has {name!r}, which is a column of the "
+                f"data. {remedy}"
+            )
 
 
 def _constant(value: Any) -> Any:
@@ -238,11 +398,15 @@ class Measure:
         """Refuse a function of the caller's whose value for a row depends on the other rows."""
         self.expression.check_rowwise({s.name: s.read(table) for s in self.sources}, table.n)
 
+    def missing(self, table: Table) -> dict[str, Array]:
+        """The rows where it may be missing, by cause."""
+        return self.expression.missing({s.name: s.read(table) for s in self.sources}, {}, table)
+
     def read(self, table: Table) -> Array:
         """A new array of finite numbers, with NaN where a missing value leaves it unknown."""
         text = self.expression.text
         values = {source.name: source.read(table) for source in self.sources}
-        result = self.expression.evaluate(values, {})
+        result = self.expression.evaluate(values, {}, table.where)
         if isinstance(result, Basis):
             raise MomlError(f"{text} gives several columns, and one is needed.")
         if isinstance(result, Labels):
@@ -252,21 +416,30 @@ class Measure:
                     f"counts, as in {text} == {result.levels[-1]!r}."
                 )
             result = number(result)
-        stated = any(
-            n.kind == "literal" and n.value != n.value for n in self.expression.tree.walk()
-        )
-        excused = np.logical_or.reduce([gaps(one) for one in values.values()]) | stated
+        excused = any_of(self.missing(table).values(), table.n)
         check_finite(text, np.where(excused & np.isnan(result), 0, result), table)
         return np.array(result, dtype=np.float64)
+
+
+def any_of(masks: Iterable[Array], n: int) -> Array:
+    """The rows that any of the masks marks."""
+    return reduce(np.logical_or, masks, np.zeros(n, dtype=bool))
+
+
+def merged(causes: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
+    """Several accounts of missing rows by cause, as one."""
+    found: dict[str, Array] = {}
+    for name, rows in (pair for one in causes for pair in one.items()):
+        found[name] = found[name] | rows if name in found else rows
+    return found
 
 
 def check_finite(text: str, values: Array, table: Table, rows: Any = slice(None)) -> None:
     """Refuse what an expression could not compute in the given rows of the table."""
     fine = np.abs(values) <= MAX_MAGNITUDE
     if not fine.all():
-        bad = np.zeros(table.n, dtype=bool)
-        bad[rows] = ~fine if fine.ndim == 1 else ~fine.all(axis=0)
+        place = table.where(~fine if fine.ndim == 1 else ~fine.all(axis=0), rows)
         raise MomlError(
-            f"{text} is infinite, enormous or undefined in {table.where(bad)}, as with the log of "
+            f"{text} is infinite, enormous or undefined in {place}, as with the log of "
             "0 or a division by 0. Correct the data or change the expression."
         )

@@ -1,7 +1,7 @@
 """A right side bound to a table, and the learning of its encoding on the rows used."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -14,7 +14,7 @@ from ..limits import check_design
 from ..study import Array
 from .bases import Basis
 from .encoding import Column, Encoding, Factor
-from .expression import Expression, bind, check_finite, describe_sources, label_columns
+from .expression import Expression, bind, check_finite, describe_sources, label_columns, merged
 from .schema import Variable, check_levels
 from .scope import Scope
 from .syntax import Node, parse
@@ -45,8 +45,13 @@ class Plan:
 
     @property
     def required(self) -> frozenset[str]:
-        """The variables in which a gap makes a row incomplete."""
+        """The variables whose gaps are filled, if the fit imputes."""
         return frozenset(name for one in self.expressions.values() for name in one.required)
+
+    def missing(self, table: Table) -> dict[str, Array]:
+        """The rows that have no design unless gaps are filled, by cause."""
+        values = {source.name: source.read(table) for source in self.sources}
+        return merged(one.missing(values, {}, table) for one in self.expressions.values())
 
     def learn(self, table: Table, impute: bool) -> tuple[Encoding, dict[str, str]]:
         """The encoding of these rows, and the columns that it has no use for, with reasons."""
@@ -64,6 +69,7 @@ class Plan:
                     expressions[node] = Expression(node.text)
                     host = next(t for t in terms if any(source.name in f.names for f in t))
                     indicators.setdefault(host, []).append(node)
+            _check_filled(self.expressions.values(), values, filled, table)
         dropped: dict[str, str] = {}
         learned = {
             node: _learn_factor(label(node), one, values, filled, table, dropped)
@@ -129,6 +135,21 @@ def _check_identifier(table: Table, source: Variable) -> None:
         )
 
 
+def _check_filled(
+    expressions: Iterable[Expression],
+    values: Mapping[str, Values],
+    filled: Mapping[str, Values],
+    table: Table,
+) -> None:
+    """Refuse an expression that is missing even after imputation."""
+    for one in expressions:
+        for rows in one.missing(values, filled, table).values():
+            raise MomlError(
+                f"{one.text} is missing in {table.where(rows)}, and missing='impute' fills "
+                "columns, not expressions. Compute it as a column, or use missing='drop'."
+            )
+
+
 def _learn_factor(
     name: str,
     expression: Expression,
@@ -138,7 +159,7 @@ def _learn_factor(
     dropped: dict[str, str],
 ) -> tuple[Factor, dict[int, str]]:
     """A factor, and the label of each of its levels or usable columns."""
-    result = expression.evaluate(values, filled)
+    result = expression.evaluate(values, filled, table.where)
     expression.check_rowwise({**values, **filled} if expression.functions else values, table.n)
     if isinstance(result, Labels):
         if result.reference and not (result.codes == 0).any():

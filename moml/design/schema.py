@@ -18,6 +18,8 @@ DATE = re.compile(
     re.I,
 )
 FORMATTED_NUMBER = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*[%$€£)]?")
+THOUSANDS = re.compile(r"\D*[1-9]\d{0,2}(,\d{3})+(\.\d*)?\D*")
+GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.I | re.A)
 MEASUREMENT = re.compile(r"[<>≤≥=~ ]*-?[\d.,]*\d ?[^\d]{0,10}")
 
 
@@ -71,10 +73,22 @@ def describe(table: Table, name: str, category: bool = False) -> Variable:
         return Variable(name)
     if len(found.levels) > MAX_LEVELS:
         found = found.used()
-    check_labels(name, found)
+    if not _are_genotypes(found.levels):
+        check_labels(name, found)
+    elif not found.declared:
+        remedy = f" If they are genotypes, say so with data[{name!r}].astype('category')."
+        check_spellings(name, found.levels, remedy)
     check_levels(f"Column {name!r}", found)
     levels = tuple(tidy(one) if isinstance(one, str) else one for one in found.levels)
     return Variable(name, tuple(dict.fromkeys(levels)), found.ordered)
+
+
+def _are_genotypes(levels: tuple[Any, ...]) -> bool:
+    """Whether the labels are pairs of alleles, as AA, Aa and aa are, and one is a mixed pair."""
+    if not all(isinstance(one, str) and GENOTYPE.fullmatch(one) for one in levels):
+        return False
+    pairs = [pair for one in levels for pair in re.findall(r"(\w)/?(\w)", one)]
+    return all(a <= b for a, b in pairs) and any(a < b for a, b in pairs)
 
 
 def check_labels(name: str, labels: Labels) -> None:
@@ -171,7 +185,12 @@ def _is_numeric(name: str, found: Labels) -> bool:
 
 def _not_numbers(name: str, value: str, hint: str) -> MomlError:
     if "," in value and FORMATTED_NUMBER.fullmatch(tidy(value)):
-        remedy = "Read the file with decimal=',' for a decimal comma, or else thousands=','."
+        if THOUSANDS.fullmatch(tidy(value)):
+            remedy = "Read the file with thousands=',', or with decimal=',' for a decimal comma."
+        elif "." in value.partition(",")[0]:
+            remedy = "Read the file with decimal=',' and thousands='.'."
+        else:
+            remedy = "Read the file with decimal=',' for a decimal comma, or else thousands=','."
     else:
         remedy = "Replace such values with numbers, or make them missing with na_values=."
     return MomlError(

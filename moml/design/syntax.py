@@ -1,4 +1,4 @@
-"""The grammar of formulas: R's expressions, with R's precedence, and their Python spellings.
+"""The grammar of formulas: R's expressions, with R's precedence, and Python's spellings.
 
 The grammar is the allow-list. It has names, literals, operators and calls by name, and no
 attributes, subscripts or definitions. No text is ever given to Python's `eval`.
@@ -19,11 +19,11 @@ TOKEN = re.compile(
     |(?P<text>"[^"]*"|'[^']*')|(?P<mark>%in%|%%|%/%|\*\*|//|&&|\|\||[<>=!]=|\S))""",
     re.X,
 )
-SYNONYMS = {"**": "^", "&&": "&", "and": "&", "||": "|", "or": "|", "not": "!", "in": "%in%"}
-SYNONYMS |= {"%": "%%", "//": "%/%"}
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+SYNONYMS = {"**": "^", "&&": "&", "and": "&", "||": "|", "or": "|", "not": "!"}
+PYTHONS = {"%": "%%", "//": "%/%", "in": "%in%", "not in": "%in%"}  # these keep Python's precedence
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
 BINDING = {"|": 2, "&": 3, **dict.fromkeys(COMPARISONS, 5), "+": 6, "-": 6, "*": 7, "/": 7}
-BINDING |= {"%in%": 8, "%%": 8, "%/%": 8, ":": 9, "^": 11}
+BINDING |= {"%": 7, "//": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "^": 11}
 PREFIX = {"!": 4, "~": 10, "-": 10, "+": 10}
 LITERALS = {"TRUE": True, "True": True, "FALSE": False, "False": False, "NA": float("nan")}
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -94,7 +94,13 @@ class _Parser:
         if self.at + ahead >= len(self.tokens):
             return "end"
         token = self.tokens[self.at + ahead]
-        return SYNONYMS.get(token[0].strip()) or token["mark"] or str(token.lastgroup)
+        word = token[0].strip()
+        if word == "in":
+            return word
+        following = self.tokens[self.at + ahead + 1 : self.at + ahead + 2]
+        if word == "not" and following and following[0]["name"] == "in":
+            return "not in"
+        return SYNONYMS.get(word) or token["mark"] or str(token.lastgroup)
 
     def take(self) -> str:
         self.at += 1
@@ -131,9 +137,11 @@ class _Parser:
                     parts.append(self.node(sign, "neg", None, part) if minus else part)
                 left = self.node(start, "+", None, *parts)
                 continue
-            self.take()
+            self.at += len(op.split())
             right = self.expression(BINDING[op] - (op == "^"), depth)
-            left = self.node(start, op, None, left, right)
+            left = self.node(start, PYTHONS.get(op, op), None, left, right)
+            if op == "not in":
+                left = self.node(start, "!", None, left)
             if op in COMPARISONS and self.peek() in COMPARISONS:
                 raise MomlError(f"{self.text!r} chains comparisons. Write a < x & x < b.")
         return left

@@ -30,6 +30,7 @@ class Labels:
     declared: bool = False  # the user made it a categorical, and so chose its order
     ordered: bool = False
     reference: bool = False  # the user named the first level as the reference
+    numeric: str = ""  # what as.numeric() gives: "positions" or "labels"; else it is unclear
 
     def __getitem__(self, rows: Any) -> "Labels":
         return Labels(self.codes[rows], self.levels, self.declared, self.ordered)
@@ -139,8 +140,10 @@ class Table:
         part.rows = self.rows[keep]
         return part
 
-    def where(self, rows: Any) -> str:
-        """Words for the rows where `rows` is true."""
+    def where(self, marked: Any, among: Any = slice(None)) -> str:
+        """Words for the rows where `marked` is true. It may cover only the rows `among`."""
+        rows = np.zeros(self.n, dtype=bool)
+        rows[among] = marked
         first, count = self.frame.index[[int(np.argmax(rows))]].tolist()[0], int(rows.sum())
         return f"row {first!r}" + (f" and {count - 1:,} more" if count > 1 else "")
 

@@ -68,7 +68,7 @@ def position(label: Any, levels: Sequence[Any]) -> int | None:
     return same.index(True) if sum(same) == 1 else None
 
 
-def check_spellings(name: str, labels: Iterable[Any]) -> None:
+def check_spellings(name: str, labels: Iterable[Any], remedy: str = "") -> None:
     """Refuse two labels that differ only by case or spaces."""
     seen: dict[str, Any] = {}
     for label in labels:
@@ -81,7 +81,7 @@ def check_spellings(name: str, labels: Iterable[Any]) -> None:
             raise MomlError(
                 f"Column {name!r} has both {quote(pair[0])} and {quote(pair[1])}, which differ "
                 "only by case, spaces, a full stop or how they are stored. Use one spelling, or "
-                "rename one if they really differ."
+                f"rename one if they really differ.{remedy}"
             )
         seen[key] = label
 

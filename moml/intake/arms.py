@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..design.schema import check_labels
 from ..design.table import Labels, Table
-from ..design.text import check_spellings, listing, position, tidy
+from ..design.text import NUMBER, check_spellings, listing, position, tidy
 from ..errors import MomlError
 from ..limits import MAX_ARMS, MAX_MAGNITUDE
 from ..study import Array
@@ -18,7 +18,7 @@ from ..study import Array
 def find_arms(
     table: Table, name: str, role: str = "treatment", unit: str = "arm"
 ) -> tuple[Any, ...]:
-    """The labels in a column: in a categorical's order, else sorted."""
+    """The labels in a column: in a categorical's order, else sorted, as numbers if they all are."""
     found = table.labels(name).used()
     labels, counts = found.levels, found.counts()
     if len(labels) < 2:
@@ -33,6 +33,8 @@ def find_arms(
             f"into a few, as with pandas.cut; the limit is {MAX_ARMS}."
         )
     check_labels(name, found)
+    if not found.declared and all(NUMBER.fullmatch(tidy(one)) for one in labels):
+        return tuple(sorted(labels, key=lambda one: float(tidy(one))))
     return labels
 
 

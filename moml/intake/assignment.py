@@ -1,5 +1,6 @@
 """The forms of `propensity=`, and known propensities as an array."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ..design.schema import numbers
 from ..design.table import Table, as_frame
-from ..design.text import listing, tidy
+from ..design.text import listing, position, tidy
 from ..errors import MomlError
 from ..study import Array
 from .arms import numbers_per_arm, per_arm, positions
@@ -17,15 +18,30 @@ ROUNDING = 0.005  # how far from 1 probabilities may sum: 0.333 three times will
 SMALLEST = 1e-12
 
 
-def kind_of(propensity: Any, table: Table) -> str:
+def kind_of(propensity: Any, table: Table, labels: tuple[Any, ...]) -> str:
     """Which form the argument has. A formula is "estimated", whatever its terms."""
     if isinstance(propensity, str):
-        formula = "~" in propensity and tidy(propensity) not in table.headers
-        return "estimated" if formula else "column"
+        if tidy(propensity) in table.headers:
+            return "column"
+        if "~" not in propensity and re.search(r"[+*:(]|^[1.]$", tidy(propensity)):
+            raise MomlError(
+                f"propensity={propensity!r} is not a column of {table.argument}. A formula starts "
+                f"with a tilde: write {'~ ' + propensity.strip()!r}."
+            )
+        return "estimated" if "~" in propensity else "column"
     if propensity is None:
         return "estimated"
     if isinstance(propensity, Mapping):
         return "known"
+    if isinstance(propensity, pd.Series):
+        few = len(propensity) == len(labels)
+        if few and {position(one, labels) for one in propensity.index} == set(range(len(labels))):
+            return "known"
+        raise MomlError(
+            f"propensity= is a Series whose index is not the arms ({listing(labels)}). Give one "
+            "probability for each arm; or put each patient's probability of the arm received in "
+            "a column of the data, and give that column's name."
+        )
     if hasattr(propensity, "columns"):
         return "table"
     raise MomlError(

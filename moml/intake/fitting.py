@@ -62,6 +62,9 @@ def read(
     labels = find_arms(table, treatment)
     outcome = bind_outcome(left, table, scope, horizon, estimand)
     how = Assignment.of(propensity, table, labels)
+    _check_apart(
+        {"weights": weights, "cluster": cluster, "propensity": how.column}, treatment, outcome
+    )
     taken = {treatment, weights, cluster, how.column, *outcome.variables}
     modelled = propensity if how.kind == "estimated" else None
     plans = _plans(right, adjust, modelled, dropout, table, scope, taken)
@@ -98,6 +101,20 @@ def read(
     dropped = (lost.dropped if lost else {}) | joined.dropped
     account = replace(account, dropped_columns=dropped, dot=plans["the formula"].dot)
     return Intake(study, reader, used.frame.copy() if used is whole else used.frame, account)
+
+
+def _check_apart(columns: dict[str, str | None], treatment: str, outcome: Outcome) -> None:
+    """Refuse the treatment or the outcome in another role. A rate's denominator may weight it."""
+    tree = outcome.value.expression.tree
+    rate = tree.kind == "/" and outcome.status is None
+    for argument, name in columns.items():
+        own = tree.args[0].names if rate and argument == "weights" else outcome.variables
+        if name == treatment or name in own:
+            role = "the treatment" if name == treatment else f"used by the outcome, {outcome.text}"
+            raise MomlError(
+                f"{argument}= names column {name!r}, which is {role}. Name a column that the "
+                f"study's design fixed, or leave {argument}= out."
+            )
 
 
 def _plans(

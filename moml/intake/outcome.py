@@ -17,6 +17,8 @@ from ..limits import MAX_MAGNITUDE
 from ..options import choice
 from ..study import Array, Endpoint
 
+RIGHT_CENSORED = Node("keyword", "type", (Node("literal", "right"),))
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -147,9 +149,10 @@ def bind_outcome(
 
 
 def _surv_arguments(node: Node) -> list[Node]:
-    named = {arg.value: arg.args[0] for arg in node.args if arg.kind == "keyword"}
-    unnamed = [arg for arg in node.args if arg.kind != "keyword"]
-    if len(node.args) != 2 or len(named) + len(unnamed) != 2 or set(named) - {"time", "event"}:
+    args = [arg for arg in node.args if arg != RIGHT_CENSORED]
+    named = {arg.value: arg.args[0] for arg in args if arg.kind == "keyword"}
+    unnamed = [arg for arg in args if arg.kind != "keyword"]
+    if len(args) != 2 or len(named) + len(unnamed) != 2 or set(named) - {"time", "event"}:
         raise MomlError(
             f"{node.text} is not supported. Write Surv(time, status), for right-censored times "
             "from the start of treatment."

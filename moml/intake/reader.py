@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..design.encoding import Encoding, design
 from ..design.expression import Measure
+from ..design.functions import FUNCTIONS
 from ..design.plan import Plan
 from ..design.scope import Scope
 from ..design.table import Table
@@ -35,7 +36,7 @@ class Assignment:
     @classmethod
     def of(cls, propensity: Any, table: Table, labels: tuple[Any, ...]) -> "Assignment":
         """The argument's kind, and what it gives. A formula's columns are added later."""
-        kind = assignment.kind_of(propensity, table)
+        kind = assignment.kind_of(propensity, table, labels)
         if kind == "known":
             return cls(kind, probabilities=assignment.from_dict(propensity, labels))
         return cls(kind, column=table.name(propensity, "propensity") if kind == "column" else None)
@@ -170,9 +171,12 @@ class Reader:
         factors = [factor for encoding in self._designs for factor in encoding.factors]
         for expression in [m.expression for m in measures] + [f.expression for f in factors]:
             if expression.functions:
+                name = next(iter(expression.functions))
+                ours = name.rpartition(".")[2]
+                remedy = f"Write {ours}() instead, or compute" if ours in FUNCTIONS else "Compute"
                 return (
-                    f"{expression.text} calls your own function, {next(iter(expression.functions))}"
-                    ", and a saved rule holds no code. Compute it as a column and fit again."
+                    f"{expression.text} calls {name}, which is not part of the formula language, "
+                    f"and a saved rule holds no code. {remedy} it as a column, and fit again."
                 )
         return None
 

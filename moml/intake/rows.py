@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..design.encoding import Encoding
-from ..design.expression import Measure
+from ..design.expression import Measure, any_of, merged
 from ..design.plan import Plan
 from ..design.schema import Variable, no_values, numbers
 from ..design.table import Table, gaps
@@ -73,20 +73,21 @@ def select(
 ) -> tuple[Table, Account]:
     """The rows with a positive weight, their covariates, and a known eligibility."""
     counted = table.take(sampling_weights(table, weights) > 0)
-    sources = {s.name: s for one in designs for s in _required(one)}
-    holes = {name: gaps(source.read(counted)) for name, source in sources.items()}
-    holes = {name: rows for name, rows in holes.items() if rows.any()}
-    fatal = {} if missing == "impute" else dict(holes)
+    holes: dict[str, Array] = {}
+    causes = []
+    for one in designs:
+        if missing == "impute":
+            holes |= {source.name: gaps(source.read(counted)) for source in _required(one)}
+        if missing != "impute" or isinstance(one, Encoding):  # a plan has no values to fill yet
+            causes.append(one.missing(counted))
     for condition in conditions:
         unknown = np.isnan(condition.read(counted))
-        for source in condition.sources:
-            if (rows := unknown & gaps(source.read(counted))).any():
-                fatal[source.name] = rows | fatal.get(source.name, False)
-    incomplete = np.zeros(counted.n, dtype=bool)
+        causes.append({name: rows & unknown for name, rows in condition.missing(counted).items()})
+    fatal = merged(causes)
     for name, rows in fatal.items():
         if rows.all():
             raise no_values(name)
-        incomplete |= rows
+    incomplete = any_of(fatal.values(), counted.n)
     lost = _counts(fatal)
     if incomplete.all() or (lost and missing == "raise"):
         counts = ", ".join(f"{name!r} in {count:,}" for name, count in lost.items())
