@@ -62,7 +62,8 @@ def fbsvm(
 
     Examples
     --------
-    >>> from moml import datasets
+    >>> import pandas as pd
+    >>> from moml import datasets, fbsvm
     >>> clusters = datasets.simulate(1)
     >>> fit = fbsvm("best ~ x1 + x2", clusters, kernel="linear")
     >>> fit.predict(pd.DataFrame({"x1": [2, -1], "x2": [0, 2]})).tolist()

@@ -8,8 +8,8 @@ from .numbers import formatter
 
 
 def value_format(table: pd.DataFrame) -> Callable[[float], str]:
-    """Enough decimals for two digits of a typical standard error."""
-    typical = table.se.median()
+    """Enough decimals for two digits of a typical margin of error."""
+    typical = 2 * table.se.median()
     if typical > 1e-9 * table.estimate.abs().max():
         return formatter([typical], 2)
     return formatter(table.estimate)
