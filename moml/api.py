@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from . import concerns, intake
 from .cohort import Cohort, prepare, split
@@ -43,7 +44,7 @@ def moml(
     standardize: bool = True,
     weights: str | None = None,
     cluster: str | None = None,
-    cost: Mapping[Any, float] | None = None,
+    cost: Mapping[Any, float] | pd.Series | None = None,
     eligible: Mapping[Any, str] | None = None,
     horizon: float | None = None,
     estimand: str | None = None,
@@ -71,8 +72,8 @@ def moml(
     propensity : str, dict or DataFrame, optional
         By default, a multinomial logit on the covariates of `formula` and `adjust`.
         ``"~ a + b"``: on these. ``"~ 1"``: the arms' shares, for a simple trial. Known
-        propensities are a dict by arm, a column with that of the arm received, or a DataFrame
-        with a column per arm.
+        propensities are a dict or Series by arm, a column with that of the arm received, or a
+        DataFrame with a column per arm.
     max_weight : float, optional
         The bound on inverse estimated propensities. By default 100, or for an arm with under a
         tenth of the patients, 10 over its share. Known propensities are never bounded.
@@ -107,7 +108,7 @@ def moml(
         Penalise the covariates on a common scale.
     weights, cluster : str, optional
         Columns of sampling weights, and of groups whose outcomes are correlated.
-    cost : dict, optional
+    cost : dict or Series, optional
         Each arm's cost in outcome units. It counts against the arm in either direction.
     eligible : dict, optional
         An arm to the condition for having it, such as ``{"metformin": "egfr > 30"}``.

@@ -74,7 +74,7 @@ class Policy:
         """The recommended arm's number; -1 where none is eligible."""
         allowed, x, rule = self.allowed(patients), self.x(patients), self.learned.rule
         if allowed.all():
-            return np.concatenate([rule.scores(x[b]).argmax(axis=1) for b in blocks(len(x))])
+            return np.concatenate([_highest(rule.scores(x[b]).T) for b in blocks(len(x))])
         return np.where(allowed.any(axis=1), recommend(rule.scores(x), allowed), -1)
 
     def expected(self, patients: Patients) -> Array:
@@ -104,3 +104,9 @@ class Policy:
         """Arm numbers as the user's labels; -1 becomes missing."""
         labels = pd.Series(self.reader.labels).array.take(choice, allow_fill=True)
         return pd.Series(labels, index, name="recommended", copy=False)
+
+
+def _highest(scores: Array) -> Array:
+    """Each column's first highest row: argmax, which is slow on so short an axis."""
+    k, lower = len(scores), scores < scores.max(axis=0)
+    return k - (~lower * np.arange(k, 0, -1, np.int8)[:, None]).max(axis=0)

@@ -16,7 +16,6 @@ from .schema import Variable, recode
 from .table import Labels, Table, Values, as_labels, gaps
 
 BLOCK_CELLS = 2**19  # rows are encoded in blocks of this many cells, to bound the memory used
-NARROW = 6  # so few columns are written in place faster than they are transposed
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class Encoding:
             rows = rows if complete is None else complete[rows]
             part = _rows(values, rows), _rows(filled, rows)
             computed = [_compute(factor, *part, table, rows) for factor in self.factors]
-            if complete is None and out.shape[1] <= NARROW:
+            if complete is None:
                 self._multiply(computed, out[rows].T, table, rows)
             elif self.columns:
                 block = np.empty((len(self.columns), computed[0].shape[-1]))
@@ -167,7 +166,7 @@ def design(encodings: Iterable[Encoding], table: Table) -> Array:
     encodings = list(encodings)
     width = sum(len(encoding.columns) for encoding in encodings)
     check_design(table.n, width)
-    out, start = np.empty((table.n, width)), 0
+    out, start = np.empty((table.n, width), order="F"), 0
     incomplete = np.zeros(table.n, dtype=bool)
     for encoding in encodings:
         incomplete |= encoding.write(table, out[:, start : start + len(encoding.columns)])

@@ -15,7 +15,9 @@ class LinearRule:
     coef: Array  # (p + 1, k) in the covariates' own units, the intercept first
 
     def scores(self, x: Array) -> Array:
-        scores = self.coef[1:].T @ x.T  # faster this way round, with so few arms
+        used = self.uses(x.shape[1])
+        columns = used if 2 * used.sum() < len(used) else slice(None)
+        scores = self.coef[1:][columns].T @ x.T[columns]  # faster this way round, with so few arms
         scores += self.coef[0, :, None]
         return scores.T
 
