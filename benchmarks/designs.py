@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 from studies import Simulated, choose, linear, prognosis, trial
 
 from moml import MomlWarning, moml
@@ -51,7 +51,7 @@ def survival_probability(seed: int):
 def missing_outcomes(seed: int):
     study, rng = trial(seed, signal=0.5), np.random.default_rng([seed, 1])
     data = study.data
-    lost = rng.random(len(data)) < expit(-1.3 + 0.9 * data.x1 + 0.4 * data.arm)
+    lost = rng.random(len(data)) < special.expit(-1.3 + 0.9 * data.x1 + 0.4 * data.arm)
     return given(study, data.assign(y=data.y.mask(lost))), given(study, data[~lost])
 
 
@@ -59,7 +59,7 @@ def missing_covariates(seed: int):
     """x3 is missing more often where x1 is high, in the study and in new patients."""
     study, rng = trial(seed, signal=0.5), np.random.default_rng([seed, 1])
     data, patients = (
-        x.assign(x3=x.x3.mask(rng.random(len(x)) < expit(-1 + x.x1)))
+        x.assign(x3=x.x3.mask(rng.random(len(x)) < special.expit(-1 + x.x1)))
         for x in (study.data, study.patients)
     )
     return given(replace(study, patients=patients), data, missing="impute"), given(study, data)
@@ -82,7 +82,7 @@ def rare_events(seed: int):
 
 def sampling_weights(seed: int):
     study, rng = trial(seed, n=1500, signal=0.5), np.random.default_rng([seed, 1])
-    chance = 0.15 + 0.7 * expit(1.5 * study.data.x1)
+    chance = 0.15 + 0.7 * special.expit(1.5 * study.data.x1)
     data = study.data.assign(w=1 / chance)[rng.random(len(chance)) < chance]
     return given(study, data, weights="w"), given(study, data)
 
@@ -135,16 +135,18 @@ def no_overlap(seed: int):
 DESIGNS = {
     design.__name__: design
     for design in (
-        *(censoring, survival_probability, missing_outcomes, missing_covariates, yes_no),
-        *(
-            rare_events,
-            sampling_weights,
-            clusters,
-            randomised_clusters,
-            costs,
-            eligibility,
-            no_overlap,
-        ),
+        censoring,
+        survival_probability,
+        missing_outcomes,
+        missing_covariates,
+        yes_no,
+        rare_events,
+        sampling_weights,
+        clusters,
+        randomised_clusters,
+        costs,
+        eligibility,
+        no_overlap,
     )
 }
 

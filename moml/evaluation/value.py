@@ -14,7 +14,6 @@ from ..scores import doubly_robust
 from ..study import Array
 
 ESTIMATORS = ("doubly_robust", "ipw")
-INSTABILITY = 2.0
 MOST_INFLATION = 0.9
 
 
@@ -175,18 +174,18 @@ def evaluate(
     rivals = {"rule": choice, "observed": None, **single_arms(evidence.cohort, choice), **against}
     rule = evidence.estimate(choice, estimator)
     unstable = _instability(evidence, refits, estimator)
-    rows, event = (
-        [],
-        {"continuous": 0, "rmst": (study.endpoint.horizon or 0) / 2}.get(study.endpoint.kind, 1),
-    )
+    overlap = max(len(refits) - 2, 2)  # the jackknife's factor: refits share most of their rows
+    # How far one event moves an outcome: from 0 to 1, or by half the horizon.
+    event = 1 if study.endpoint.is_probability else (study.endpoint.horizon or 0) / 2
+    rows = []
     for name, other in rivals.items():
         rival = evidence.estimate(other, estimator)
         own, freedom = evidence.variance(rival.influence)
         paired, paired_freedom = evidence.variance(rule.influence - rival.influence)
         if name == "rule":
-            own += min(INSTABILITY * unstable, MOST_INFLATION * own)
+            own += min(overlap * unstable, MOST_INFLATION * own)
         else:
-            paired += min(INSTABILITY * unstable, MOST_INFLATION * max(paired, unstable))
+            paired += min(overlap * unstable, MOST_INFLATION * max(paired, unstable))
         # Nothing is known of an untried arm, so its mean may be a standard deviation off.
         doubtful = (rule.untried | rival.untried) & (True if other is None else other != choice)
         own += float(evidence.spread * evidence.weight @ rival.untried) ** 2
