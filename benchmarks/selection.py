@@ -1,4 +1,4 @@
-"""Which covariates the default rule keeps, and how near its reward ratios are to the truth.
+"""Which covariates the default rule keeps, its reward ratios' error, and what Nyström costs.
 
 python benchmarks/selection.py [--runs 50]
 """
@@ -7,9 +7,9 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from studies import trial
+from studies import curved, trial
 
-from moml import datasets, moml
+from moml import Gaussian, datasets, moml
 
 TRUE_COVARIATES = {3: 2, 4: 4}
 
@@ -38,10 +38,19 @@ def ratios(binary: bool, seed: int) -> dict:
     return {"outcome": "yes/no" if binary else "continuous", "relative error": error}
 
 
+def nystrom(p: int, seed: int) -> dict:
+    study, row = trial(seed, n=600, p=p, shape=curved, fresh=2000), {"covariates": p}
+    for name, anchors in (("regret, exact", 600), ("regret, 200 anchors", None)):
+        fit = moml(study.formula, study.data, kernel=Gaussian(False, anchors), **study.settings)
+        row[name] = study.regret(fit.predict(study.patients))
+    return row
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50)
     seeds = range(parser.parse_args().runs)
-    for measure, cases in ((selection, TRUE_COVARIATES), (ratios, (False, True))):
+    work = {selection: TRUE_COVARIATES, ratios: (False, True), nystrom: (5, 20)}
+    for measure, cases in work.items():
         runs = pd.DataFrame([measure(case, seed) for case in cases for seed in seeds])
         print(runs.groupby(runs.columns[0]).mean().round(3), end="\n\n")

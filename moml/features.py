@@ -5,6 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from .folds import blocks
 from .study import Array
 
 BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])
@@ -22,7 +23,8 @@ class FeatureMap(Protocol):
 
 def spread_of(x: Array) -> Array:
     """Each column's standard deviation, or 1 where it is constant up to rounding."""
-    sd = x.std(axis=0)
+    centre = x.mean(axis=0)
+    sd = np.sqrt(sum(((x[b] - centre) ** 2).sum(axis=0) for b in blocks(len(x))) / len(x))
     return np.where(sd > 1e-12 * np.abs(x[:1]).max(axis=0, initial=0), sd, 1.0)
 
 

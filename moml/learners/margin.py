@@ -101,6 +101,10 @@ class Tuner:
         self.penalty = _penalty(task, options.penalty, self.batch.design, self.training)
         self.held = task.fold >= 0
         self.positive, self.negative = task.positive[self.held], task.negative[self.held]
+        self.scored = self.batch  # the rows that are held out
+        if not self.held.all():
+            design, every = self.batch.design[..., self.held], np.ones((1, self.held.sum()))
+            self.scored = Batch(design, self.positive, self.negative, every)
         self.solved: dict[tuple[Loss, float], Array] = {}
 
     def run(self) -> Tuned:
@@ -207,10 +211,9 @@ class Tuner:
         return self.solved[min(self.solved, key=distance)]
 
     def _error(self, loss: Loss, beta: Array) -> float:
-        margins = self.batch.margins(beta, self.task.fold)
         if self.options.criterion == "value":
-            return -self.task.value(margins)
-        u = margins[self.held]
+            return -self.task.value(self.batch.margins(beta, self.task.fold))
+        u = self.scored.margins(beta, self.task.fold[self.held])
         if len(self.options.losses) == 1:
             return float(loss.weighted(u, self.positive, self.negative).sum() / len(u))
         # Losses have scales of their own, so compare how well each one's implied chance that an

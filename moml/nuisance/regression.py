@@ -96,9 +96,35 @@ class Model:
         self.factor = np.c_[np.ones(len(contrasts)), contrasts][:, factor]  # (k, columns)
 
     def design(self, z: Array, arm: Array) -> Array:
-        design = np.c_[np.ones(len(z)), self.features.transform(z)][:, self.feature]
+        design = self._with_intercept(z)[:, self.feature]
         design *= self.factor[arm]
         return design
+
+    def normal_by_fold(
+        self, z: Array, arm: Array, fold: Array, score: Array, information: Array
+    ) -> tuple[Array, Array]:
+        """Each fold's normal equations, from those of the features alone within each arm."""
+        k, folds = len(self.factor), fold.max() + 1
+        grams, moments = (
+            np.zeros((folds * k, self.width, self.width)),
+            np.zeros((folds * k, self.width)),
+        )
+        for b in blocks(len(z)):
+            cell, features = fold[b] * k + arm[b], self._with_intercept(z[b])
+            for c in np.unique(cell):
+                rows = np.flatnonzero(cell == c)
+                gram, moment = _normal(features[rows], score[b][rows], information[b][rows])
+                grams[c] += gram
+                moments[c] += moment
+        total = np.zeros((folds, len(self.feature), len(self.feature)))
+        for j, factor in enumerate(self.factor):
+            total += grams[j::k].take(self.feature, 1).take(self.feature, 2) * np.outer(
+                factor, factor
+            )
+        return total, (moments.reshape(folds, k, -1)[..., self.feature] * self.factor).sum(axis=1)
+
+    def _with_intercept(self, z: Array) -> Array:
+        return np.c_[np.ones(len(z)), self.features.transform(z)]
 
     def by_arm(self, beta: Array) -> Array:
         """(..., 1 + features, k) coefficients."""
@@ -122,18 +148,7 @@ def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Fitt
     sampled = len(rows) < np.count_nonzero(weight)
     for _ in range(2 if sampled and not response.quadratic else 1):
         eta = predictors(model.features, model.by_arm(beta), z)[np.arange(len(z)), response.arm]
-        score, information = response.working(eta)
-        grams = np.zeros((fold.max() + 1, len(beta), len(beta)))
-        moments = np.zeros(grams.shape[:2])
-        for b in blocks(len(z)):
-            design = model.design(z[b], response.arm[b])
-            for f in range(len(grams)):
-                inside = np.flatnonzero(fold[b] == f)
-                gram, moment = _normal(
-                    design[inside], *(a[b][inside] for a in (score, information))
-                )
-                grams[f] += gram
-                moments[f] += moment
+        grams, moments = model.normal_by_fold(z, response.arm, fold, *response.working(eta))
         gram, pull = grams.sum(axis=0) + np.diag(ridge), moments.sum(axis=0) - ridge * beta
         start, beta = beta, beta + _solver(gram)(pull)
     left_out = [start + _solver(gram - g)(pull - m) for g, m in zip(grams, moments)]
