@@ -37,7 +37,7 @@ class Fit:
         if self._fitted is None:
             raise MomlError(
                 "This needs the rows that were fitted, and a saved rule does not hold them. "
-                "Pass new patients to a method that takes them, or fit again on the original data."
+                "Pass new= to a method or plot that takes it, or fit again on the original data."
             )
         return self._fitted
 

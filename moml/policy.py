@@ -109,4 +109,4 @@ class Policy:
 def _highest(scores: Array) -> Array:
     """Each column's first highest row: argmax, which is slow on so short an axis."""
     k, lower = len(scores), scores < scores.max(axis=0)
-    return k - (~lower * np.arange(k, 0, -1, np.int8)[:, None]).max(axis=0)
+    return k - (~lower * np.arange(k, 0, -1, dtype=np.int8)[:, None]).max(axis=0)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from moml import MomlError, load, moml
+from moml import MomlError, datasets, load, moml
 from moml.reports.tree import _round_cut
 
 
@@ -170,3 +170,10 @@ def test_labels_stay_text_and_saved_rules_refuse(plain, tmp_path):
             getattr(load(tmp_path / "rule"), member)()
     with pytest.raises(MomlError, match="depth"):
         plain.as_tree(0)
+
+
+def test_the_tree_reports_the_full_rules_own_interval_and_exports():
+    fit = moml("y ~ x1 + x2", datasets.simulate(1), treatment="arm")
+    tree = fit.as_tree()
+    assert tree.value().upper["full rule"] == pytest.approx(fit.value().upper["rule"])
+    assert "tabular" in tree.as_latex() and "<table" in fit.subgroups().as_html()

@@ -62,11 +62,18 @@ class Displayed:
     def _document(self) -> Document:
         raise NotImplementedError
 
-    def __repr__(self) -> str:
+    def as_text(self) -> str:
+        """Plain text within 80 columns."""
         return self._document().as_text()
 
-    def _repr_html_(self) -> str:
+    def as_html(self) -> str:
+        """An HTML fragment that takes its colours from the page."""
         return self._document().as_html()
 
-    def _repr_latex_(self) -> str:
+    def as_latex(self) -> str:
+        """A LaTeX fragment that needs no packages."""
         return self._document().as_latex()
+
+    __repr__ = as_text
+    _repr_html_ = as_html
+    _repr_latex_ = as_latex

@@ -31,13 +31,14 @@ class OutcomeModel:
 def fit(study: Study, followed: Followed, fold: Array) -> tuple[OutcomeModel, Array]:
     """The model on all rows, and each row's (n, k) means with its fold left out of the fit.
 
-    Any outcome with two values gets a logistic link, so that recoding it changes nothing.
+    A bounded outcome gets a logistic link. So does any with two values, so that recoding it
+    changes nothing.
     """
     weight = study.weight * followed.weight
     seen = followed.y[weight > 0]
-    probability = study.endpoint.is_probability
-    low, high = (0.0, 1.0) if probability else (seen.min(), seen.max())
-    logistic = probability or bool(high > low and ((seen == low) | (seen == high)).all())
+    bounded = study.endpoint.kind != "continuous"
+    low, high = study.endpoint.bounds if bounded else (seen.min(), seen.max())
+    logistic = bounded or bool(high > low and ((seen == low) | (seen == high)).all())
     origin, unit = (low, high - low) if logistic else (seen.mean(), seen.std() or 1.0)
     kind = regression.YesNo if logistic else regression.Response
     found = regression.fit(

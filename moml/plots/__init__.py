@@ -36,4 +36,7 @@ def draw(fit: Fit, kind: str, ax: Axes | None, options: Mapping[str, Any]) -> Ax
     for name in (name for name in options if name not in known):
         takes = ", ".join(f"{one}=" for one in known) or "no options"
         raise MomlError(f"plot({kind!r}) has no option {name}=. It takes {takes}.")
-    return plot(fit, ax, **options)
+    ax = plot(fit, ax, **options)
+    if kind in ("rule", "coef", "path") and not fit.selected:
+        ax.set_title("The rule uses no covariate", loc="left", fontsize="medium")
+    return ax

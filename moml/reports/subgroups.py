@@ -74,7 +74,7 @@ class Subgroups(Displayed):
             cells = [
                 f"{show(r.estimate)} ({show(r.se)})" if r.n else MISSING for r in part.itertuples()
             ]
-            rows += [(str(arm), *cells), ("  outcomes known", *map(count, part.n))]
+            rows += [(str(arm), *cells), ("  patients used", *map(count, part.n))]
         notes = (
             f"Outcome: {describe.outcome(policy)}. Compare along a row.",
             "Each patient's recommendation is from a rule fitted without them, so the groups can "

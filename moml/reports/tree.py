@@ -170,7 +170,11 @@ class Tree(Displayed):
             own, rival = choices[held.fold, np.arange(len(held.fold))], {"full rule": held.choice}
             refits = [*choices, self._choice]
             found.append(evaluate(training.evidence(held), own, estimator, rival, refits))
-        return averaged(found).table(level).rename(index={"rule": "tree"})
+        table = averaged(found).table(level).rename(index={"rule": "tree"})
+        # As a mere rival, the full rule's own interval would leave out its instability.
+        full = training.values(estimator, {}, repeats).table(level)
+        table.loc["full rule", "se":"upper"] = full.loc["rule", "se":"upper"]
+        return table
 
     def _features(self, rule: Rule) -> list[Feature]:
         """Those of the variables that the rule uses."""
