@@ -1,7 +1,7 @@
 """Replicate the simulations of Zhang et al. (2020), Section 3.
 
     python benchmarks/replication.py
-    python benchmarks/replication.py --repeats 2 --examples 1 5 --p 10 --figures /tmp/figures
+    python benchmarks/replication.py --repeats 2 --examples 1 5 --p 10 --figures figures
 
 Each run draws a training set, a tuning set of the same size and a test set ten times as large.
 The paper's methods are tuned on its grids by the tuning set's empirical value. The package's

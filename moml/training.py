@@ -50,6 +50,11 @@ class Training:
         """The final rule's recommendations."""
         return recommend(self.rule.scores(self.cohort.study.x), self.cohort.allowed)
 
+    @property
+    def searched(self) -> bool:
+        """Whether the rule's features are learned from the rows."""
+        return self.procedure.options.kernel != "linear"
+
     def sample(self, size: int = 20_000) -> Patients:
         """A random sample of the patients: all of them, in any but a large study."""
         study = self.cohort.study
@@ -83,5 +88,7 @@ class Training:
             refits = [*held.choices.astype(np.intp), self.choice]
             with self.working():
                 scored = evidence or self.evidence(held)
-                found.append(evaluate(scored, held.choice, estimator, against, refits))
+                found.append(
+                    evaluate(scored, held.choice, estimator, against, refits, self.searched)
+                )
         return averaged(found)

@@ -162,19 +162,22 @@ def evaluate(
     estimator: str,
     against: Mapping[str, Array],
     refits: Sequence[Array] = (),
+    searched: bool = False,
 ) -> Values:
     """Score the recommendations beside the arms received, each single arm and further rivals.
 
     `refits` are the recommendations of the folds' rules and, last, of the final rule. Folds
     train on one another, so the part of the error that comes from the rule's instability is
     counted once by the usual variance and is really there twice; the refits' disagreement
-    measures it.
+    measures it. A rule whose features are `searched` for gains more from the rows that a refit
+    lacks, so its disagreement counts double.
     """
     study, sign = evidence.cohort.study, evidence.sign
     rivals = {"rule": choice, "observed": None, **single_arms(evidence.cohort, choice), **against}
     rule = evidence.estimate(choice, estimator)
     unstable = _instability(evidence, refits, estimator)
     overlap = max(len(refits) - 2, 2)  # the jackknife's factor: refits share most of their rows
+    overlap *= 1 + searched
     # How far one event moves an outcome: from 0 to 1, or by half the horizon.
     event = 1 if study.endpoint.is_probability else (study.endpoint.horizon or 0) / 2
     rows = []

@@ -260,7 +260,14 @@ def _score(
         inside += [seen.estimate(one[f], estimator).value for one in choices]
     rivals = {f"fit {i}": one[fold, np.arange(study.n)] for i, one in enumerate(choices)}
     outside = [
-        evaluate(evidence, own, estimator, rivals, [*refits, entry.shared(entry.training.choice)])
+        evaluate(
+            evidence,
+            own,
+            estimator,
+            rivals,
+            [*refits, entry.shared(entry.training.choice)],
+            entry.training.searched,
+        )
         for own, refits, entry in zip(rivals.values(), choices, entries)
     ]
     return inside / (fold.max() + 1), outside
