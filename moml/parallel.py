@@ -69,6 +69,7 @@ def spread(function: Callable[..., T], calls: Sequence[tuple[Any, ...]], label: 
     """Call the function on each tuple of arguments, through joblib's current backend."""
     from joblib import Parallel, delayed
 
-    pool = Parallel(n_jobs=_jobs.get(), return_as="generator")
+    # Sharing an array through a file costs more than copying it, unless it is large.
+    pool = Parallel(n_jobs=_jobs.get(), return_as="generator", max_nbytes="50M")
     results = pool(delayed(_alone)(function, arguments) for arguments in calls)
     return list(progress_bar(results, len(calls), label))
