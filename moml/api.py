@@ -182,9 +182,7 @@ def moml(
         model = model or outcome_model(study, follow_up.follow(study), options.cv)[0]
     if assignment.logit is not None and not assignment.logit.converged:
         learned = replace(learned, converged=False)
-    ratios = _kind_of_ratios(
-        options, cohort, [row["loss"] for row in learned.tuning if row["chosen"]]
-    )
+    ratios = _kind_of_ratios(options, cohort, [row["loss"] for row in learned.chosen])
     bound = None if max_weight is None else float(max_weight)
     policy = Policy(reader, options, bound, learned, assignment.overlap, model, blend, ratios)
     training = Training(

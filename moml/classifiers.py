@@ -42,7 +42,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         if not learned.converged:
             warn("The fit did not converge. Try a larger lam, or standardize=True.")
         self.classes_, self._rule, self.tuning_ = labels, learned.rule, pd.DataFrame(learned.tuning)
-        chosen = next(row for row in learned.tuning if row["chosen"])
+        chosen = learned.chosen[0]
         self.lam_ = chosen["lam"]
         self.loss_ = next(loss for loss in options.losses if str(loss) == chosen["loss"])
         return self

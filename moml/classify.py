@@ -176,7 +176,7 @@ class Classification(Displayed):
 
     def _document(self) -> Document:
         rows, account = self._rows, self._rows.account
-        chosen = next(row for row in self._learned.tuning if row["chosen"])
+        chosen = self._learned.chosen[0]
         how = "tuned" if self._options.tuned else "as given"
         lines = {
             "Classes": f"{rows.outcome}: {', '.join(map(str, rows.labels))}",

@@ -39,11 +39,12 @@ def about_data(policy: Policy, training: Training) -> list[str]:
 
 def _weights(policy: Policy, training: Training) -> list[str]:
     cohort, assignment = training.cohort, training.assignment
-    study, heaviest = cohort.study, cohort.inverse.argmax()
-    if cohort.inverse[heaviest] > max(study.n, 1000):
+    study, inverse = cohort.study, cohort.inverse
+    heaviest = inverse.argmax()
+    if inverse[heaviest] > max(study.n, 1000):
         row = training.frame.index[cohort.position[heaviest]]
         return [
-            f"Row {row} has a propensity of {1 / cohort.inverse[heaviest]:.2g} for the arm that it "
+            f"Row {row} has a propensity of {1 / inverse[heaviest]:.2g} for the arm that it "
             "received, so that one patient outweighs the study. Check propensity=."
         ]
     cut = (assignment.probabilities * assignment.bounds)[np.arange(study.n), study.arm] < 1
@@ -88,9 +89,10 @@ def _follow_up(policy: Policy, training: Training) -> list[str]:
 
 def _foretold(policy: Policy, training: Training) -> list[str]:
     """A `.` that took in what the outcome was computed from."""
-    patients, study = training.sample(2000), training.cohort.study
+    study = training.cohort.study
     if not training.account.dot or study.event is not None:
         return []
+    patients = training.sample(2000)
     rows = np.flatnonzero(~np.isnan(study.y[: len(patients.z)]))
     errors = study.y[rows] - policy.outcome.mean(patients.z)[rows, study.arm[rows]]
     if len(rows) < 5 * study.z.shape[1] or errors.var() > 0.002 * study.y[rows].var():

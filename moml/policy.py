@@ -41,14 +41,9 @@ class Policy:
     ratios: Ratios
 
     @property
-    def chosen(self) -> list[dict]:
-        """The rows of the tuning table that make up the rule."""
-        return [row for row in self.learned.tuning if row["chosen"]]
-
-    @property
     def loss(self) -> Loss:
         named = {str(loss): loss for loss in self.options.losses}
-        return named[self.chosen[0]["loss"]]
+        return named[self.learned.chosen[0]["loss"]]
 
     def read(self, frame: pd.DataFrame, outcomes: bool = False, choose: bool = True) -> Patients:
         """Encode new rows: for the outcome model too, and with `eligible=` if an arm is chosen."""

@@ -122,7 +122,7 @@ def shape(policy: Policy) -> str:
     """What kind of function the rule is."""
     kernel = policy.options.kernel
     if kernel == "auto":
-        parts = [f"{row['kernel']} {percent(row['weight'])}" for row in policy.chosen]
+        parts = [f"{row['kernel']} {percent(row['weight'])}" for row in policy.learned.chosen]
         return f"Chosen on held-out patients: {', '.join(parts)}"
     if isinstance(kernel, Gaussian):
         return "Gaussian kernel" + " with a weight per covariate" * kernel.weighted
@@ -130,7 +130,7 @@ def shape(policy: Policy) -> str:
 
 
 def settings(policy: Policy) -> str:
-    options, chosen = policy.options, policy.chosen[0]
+    options, chosen = policy.options, policy.learned.chosen[0]
     parts = []
     if options.method != "qlearning":
         rewards = {

@@ -93,3 +93,8 @@ class Learned:
     # Linear margin rules: lam -> (p + 1, k) coefficients, as found while tuning.
     path: dict[float, Array] = field(default_factory=dict)
     margins: Array | None = None  # (n, k) held out, from smooth-loss learners; never saved
+
+    @property
+    def chosen(self) -> list[dict[str, Any]]:
+        """The rows of the tuning table that make up the rule."""
+        return [row for row in self.tuning if row["chosen"]]

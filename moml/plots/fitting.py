@@ -57,7 +57,7 @@ def path(fit: Fit, ax: Axes | None) -> Axes:
     squares = [((policy.learned.path[lam][1:] * scale) ** 2).mean(axis=1) for lam in lams]
     sizes = np.sqrt([np.bincount(policy.reader.groups, one) for one in squares]).T
     ax = ax or style.new_axes()
-    chosen = policy.chosen[0]["lam"]
+    chosen = policy.learned.chosen[0]["lam"]
     order = np.lexsort((-sizes[:, 0], -sizes[:, lams.index(chosen)]))
     named = [j for j in order if terms[j] in fit.selected][:MOST_NAMED]
     rest = ax.plot(lams, np.delete(sizes, named, axis=0).T, color=FAINT, lw=0.8)
