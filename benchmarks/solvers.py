@@ -14,12 +14,12 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from moml import options, penalties
 from moml.datasets import simulate
-from moml.learners import angle
+from moml.learners import angle, options
 from moml.learners.task import Task
-from moml.losses import LUM, Logistic, simplex
-from moml.solvers.proximal import Batch, Descent
+from moml.optimise import penalties
+from moml.optimise.losses import LUM, Logistic, simplex
+from moml.optimise.proximal import Batch, Descent
 
 GRID = [LUM(a, c) for a, c in product((0.1, 1, 10), (0.1, 10, 100, 1000))]
 LAMS = (10, 1, 0.1, 0.01, 0.001)

@@ -7,15 +7,15 @@ from . import datasets
 from ._version import __version__
 from .api import moml
 from .errors import MomlError, MomlWarning
-from .losses import LUM
-from .options import Gaussian
-from .reports.comparison import compare
-from .result import Result, load
+from .learners.options import Gaussian
+from .optimise.losses import LUM
+from .results.reports.comparison import compare
+from .results.result import Result, load
 
 if TYPE_CHECKING:
-    from .classifiers import AngleClassifier, FBSVMClassifier
-    from .classify import fbsvm
-    from .screening import screen_missing
+    from .classification.estimators import AngleClassifier, FBSVMClassifier
+    from .classification.result import fbsvm
+    from .results.reports.screening import screen_missing
 
 __all__ = [
     "LUM",
@@ -36,10 +36,10 @@ __all__ = [
 
 # These are imported on first use, since scikit-learn takes longer to load than all the rest.
 _DEFERRED = {
-    "AngleClassifier": "classifiers",
-    "FBSVMClassifier": "classifiers",
-    "fbsvm": "classify",
-    "screen_missing": "screening",
+    "AngleClassifier": "classification.estimators",
+    "FBSVMClassifier": "classification.estimators",
+    "fbsvm": "classification.result",
+    "screen_missing": "results.reports.screening",
 }
 
 

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import concerns, intake
-from .cohort import Cohort, prepare, split
-from .design import caller_scope
+from . import intake
 from .errors import MomlError, warn
-from .losses import Hinge, Loss, Squared
+from .evaluation import concerns
+from .evaluation.refits import Refits
+from .fitting.policy import Policy, Ratios
+from .fitting.prepared import Prepared, prepare, split
+from .fitting.procedure import Procedure, outcome_model
+from .formula.scope import caller_scope
+from .learners.options import Gaussian, Options, resolve
 from .nuisance import dropout as follow_up
-from .options import Gaussian, Options, resolve
+from .optimise.losses import Hinge, Loss, Squared
 from .parallel import working
-from .policy import Policy, Ratios
-from .procedure import Procedure, outcome_model
-from .result import Result
-from .training import Training
+from .results.result import Result
 
 
 def moml(
@@ -165,9 +166,9 @@ def moml(
         )  # fmt: skip
         reader, frame, account = taken.reader, taken.frame, taken.account
         _check(options, reader, max_weight)
-        cohort, assignment = prepare(taken.study, options.random_state, max_weight)
-        del taken  # the cohort has its own copy of the design
-        study, procedure = cohort.study, Procedure(options)
+        prepared, assignment = prepare(taken.study, options.random_state, max_weight)
+        del taken  # the prepared study has its own copy of the design
+        study, procedure = prepared.study, Procedure(options)
         split(study, options.cv)
         held = None
         if validation is not None:
@@ -178,15 +179,15 @@ def moml(
                 )
             other = prepare(held.study, options.random_state, max_weight, assignment.overlap)[0]
             procedure = Procedure(options, other)
-        learned, model, blend = procedure.fit(cohort)
+        learned, model, blend = procedure.fit(prepared)
         model = model or outcome_model(study, follow_up.follow(study), options.cv)[0]
     if assignment.logit is not None and not assignment.logit.converged:
         learned = replace(learned, converged=False)
-    ratios = _kind_of_ratios(options, cohort, [row["loss"] for row in learned.chosen])
+    ratios = _kind_of_ratios(options, prepared, [row["loss"] for row in learned.chosen])
     bound = None if max_weight is None else float(max_weight)
     policy = Policy(reader, options, bound, learned, assignment.overlap, model, blend, ratios)
-    training = Training(
-        frame, account, cohort, assignment, procedure, learned.rule, n_jobs, progress
+    training = Refits(
+        frame, account, prepared, assignment, procedure, learned.rule, n_jobs, progress
     )
     reused = [] if held is None else concerns.reused(training, held.frame, "validation=")
     for message in (*concerns.about_fit(policy, training), *reused):
@@ -215,11 +216,11 @@ def _check(options: Options, reader: intake.Reader, max_weight: Any) -> None:
         warn("max_weight= bounds estimated propensities. These are known, and are used as given.")
 
 
-def _kind_of_ratios(options: Options, cohort: Cohort, chosen: list[str]) -> Ratios:
+def _kind_of_ratios(options: Options, prepared: Prepared, chosen: list[str]) -> Ratios:
     """The paper's theorems where their conditions hold, and otherwise ratios of means."""
-    study = cohort.study
+    study = prepared.study
     decreasing = not {str(Hinge()), str(Squared())} & set(chosen)
-    plain = options.maximize and not study.cost.any() and cohort.allowed.all()
+    plain = options.maximize and not study.cost.any() and prepared.allowed.all()
     if options.method == "moml" and options.reward == "raw" and decreasing and plain:
         if np.nanmin(study.y) >= 0:
             return "theorem"

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from .losses import simplex
-from .options import whole
-from .study import Array
+from .arguments import whole
+from .arrays import Array
+from .optimise.losses import simplex
 
 __all__ = ["diabetes", "simulate"]
 

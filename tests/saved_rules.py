@@ -12,7 +12,7 @@ import pandas as pd
 from simulated import trial
 
 from moml import Gaussian, moml
-from moml.storage import FORMAT
+from moml.saving.storage import FORMAT
 
 SAVED = Path(__file__).with_name("saved")
 PLAIN = "y ~ x1 + x2 + x3"

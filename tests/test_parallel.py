@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from moml import MomlError, compare, datasets, moml
+from moml.fitting.procedure import Procedure
 from moml.parallel import progress_bar, spread, working
-from moml.procedure import Procedure
 
 TRIAL = datasets.simulate(1, n=300)
 

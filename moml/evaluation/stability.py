@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from ..cohort import Cohort
+from ..arrays import Array
+from ..data.folds import deal
 from ..errors import MomlError
-from ..folds import deal
+from ..fitting.prepared import Prepared
+from ..fitting.procedure import Procedure
+from ..intake.study import Study
 from ..nuisance import dropout
 from ..parallel import spread
-from ..procedure import Procedure
-from ..study import Array, Study
 
 
-def selection_shares(procedure: Procedure, cohort: Cohort, resamples: int, seed: int) -> Array:
+def selection_shares(procedure: Procedure, prepared: Prepared, resamples: int, seed: int) -> Array:
     """For each term, the share of half-samples whose rule uses it."""
-    masks = halves(cohort.study, resamples, seed)
-    calls = [(procedure, cohort, half) for half in masks]
+    masks = halves(prepared.study, resamples, seed)
+    calls = [(procedure, prepared, half) for half in masks]
     return np.mean(spread(_selected, calls, "Resampling"), axis=0)
 
 
@@ -38,7 +39,7 @@ def halves(study: Study, resamples: int, seed: int) -> list[Array]:
     return masks[:resamples]
 
 
-def _selected(procedure: Procedure, cohort: Cohort, half: Array) -> Array:
-    groups = cohort.study.groups
-    rule = procedure.fit(cohort.take(np.flatnonzero(half)))[0].rule
+def _selected(procedure: Procedure, prepared: Prepared, half: Array) -> Array:
+    groups = prepared.study.groups
+    rule = procedure.fit(prepared.take(np.flatnonzero(half)))[0].rule
     return np.bincount(groups, rule.uses(len(groups))) > 0

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..cohort import Cohort
+from ..arrays import Array
+from ..fitting.prepared import Prepared
+from ..fitting.rewards import doubly_robust
 from ..nuisance.dropout import Followed
-from ..scores import doubly_robust
-from ..study import Array
 
 ESTIMATORS = ("doubly_robust", "ipw")
 MOST_INFLATION = 0.9
@@ -27,20 +27,20 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is needed to score any recommendations for a cohort."""
+    """What is needed to score any recommendations for a prepared study."""
 
-    cohort: Cohort
+    prepared: Prepared
     followed: Followed
     mean: Array  # (n, k) from a model that did not see the patient
     sign: float
 
     @cached_property
     def scores(self) -> Array:
-        return doubly_robust(self.cohort, self.followed, self.mean)
+        return doubly_robust(self.prepared, self.followed, self.mean)
 
     @cached_property
     def weight(self) -> Array:
-        return self.cohort.study.weight / self.cohort.study.weight.sum()
+        return self.prepared.study.weight / self.prepared.study.weight.sum()
 
     @cached_property
     def spread(self) -> float:
@@ -49,11 +49,11 @@ class Evidence:
 
     def estimate(self, choice: Array | None, estimator: str) -> Estimate:
         """The value, net of cost, of giving each patient that arm; None is the arm received."""
-        study, w, y = self.cohort.study, self.weight, self.followed.y
+        study, w, y = self.prepared.study, self.weight, self.followed.y
         rows, given = np.arange(study.n), study.arm if choice is None else choice
         counted = w * self.followed.weight
         if choice is not None:
-            counted = counted * self.cohort.inverse * (choice == study.arm)
+            counted = counted * self.prepared.inverse * (choice == study.arm)
         if estimator == "ipw":
             mass = counted / (counted.sum() or np.nan)
         elif choice is None:
@@ -65,7 +65,7 @@ class Evidence:
             mass, y = w, self.scores[rows, choice]
         value, cost = mass @ y, study.cost[given]
         influence = mass * (y - value) - self.sign * w * (cost - w @ cost)
-        untried = self.cohort.untried[rows, given] & (choice is not None)
+        untried = self.prepared.untried[rows, given] & (choice is not None)
         net = np.clip(value, *study.endpoint.bounds) - self.sign * w @ cost
         size = counted.sum() ** 2 / (counted @ counted or 1)
         return Estimate(float(net), influence, untried, float(w @ cost), max(size, 1))
@@ -76,7 +76,7 @@ class Evidence:
         Clusters get the jackknife's correction, and Satterthwaite's degrees of freedom, which
         fall when a few clusters carry the estimate.
         """
-        cluster = self.cohort.study.cluster
+        cluster = self.prepared.study.cluster
         if cluster is None:
             n = len(influence)
             return float(influence @ influence * n / max(n - 1, 1)), np.inf
@@ -148,11 +148,12 @@ class Values:
         return np.minimum(2 * stdtr(self.freedom[1].clip(max=1e9), -t), 1)
 
 
-def single_arms(cohort: Cohort, choice: Array) -> dict[str, Array]:
+def single_arms(prepared: Prepared, choice: Array) -> dict[str, Array]:
     """Everyone on one arm, except that those not eligible for it follow the rule."""
-    labels = cohort.study.labels
+    labels = prepared.study.labels
     return {
-        f"all {label}": np.where(cohort.allowed[:, j], j, choice) for j, label in enumerate(labels)
+        f"all {label}": np.where(prepared.allowed[:, j], j, choice)
+        for j, label in enumerate(labels)
     }
 
 
@@ -172,8 +173,8 @@ def evaluate(
     measures it. A rule whose features are `searched` for gains more from the rows that a refit
     lacks, so its disagreement counts double.
     """
-    study, sign = evidence.cohort.study, evidence.sign
-    rivals = {"rule": choice, "observed": None, **single_arms(evidence.cohort, choice), **against}
+    study, sign = evidence.prepared.study, evidence.sign
+    rivals = {"rule": choice, "observed": None, **single_arms(evidence.prepared, choice), **against}
     rule = evidence.estimate(choice, estimator)
     unstable = _instability(evidence, refits, estimator)
     overlap = max(len(refits) - 2, 2)  # the jackknife's factor: refits share most of their rows
@@ -207,7 +208,7 @@ def evaluate(
     bounds = np.array(study.endpoint.bounds)[:, None] - sign * table[6]
     cost = table[6] if study.cost.any() else None
     size = table[7] if study.endpoint.is_probability else None
-    offered = evidence.cohort.allowed.sum(axis=0) > 0
+    offered = evidence.prepared.allowed.sum(axis=0) > 0
     return Values(tuple(rivals), table[:2], table[2:4], table[4:6], cost, bounds, size, offered)
 
 

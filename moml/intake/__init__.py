@@ -1,8 +1,7 @@
 """From the arguments of a call to a study: one row mask, checked roles, and a reader."""
 
-from .classes import Classes, read_classes
 from .fitting import read
 from .reader import Intake, Reader
 from .rows import Account
 
-__all__ = ["Account", "Classes", "Intake", "Reader", "read", "read_classes"]
+__all__ = ["Account", "Intake", "Reader", "read"]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.schema import check_labels
-from ..design.table import Labels, Table
-from ..design.text import NUMBER, check_spellings, listing, position, tidy
+from ..arrays import Array
+from ..data.labels import NUMBER, check_spellings, listing, position, tidy
+from ..data.schema import check_labels
+from ..data.table import Labels, Table
 from ..errors import MomlError
 from ..limits import MAX_ARMS, MAX_MAGNITUDE
-from ..study import Array
 
 
 def find_arms(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.schema import numbers
-from ..design.table import Table, as_frame
-from ..design.text import listing, position, tidy
+from ..arrays import Array
+from ..data.labels import listing, position, tidy
+from ..data.schema import numbers
+from ..data.table import Table, as_frame
 from ..errors import MomlError
-from ..study import Array
 from .arms import numbers_per_arm, per_arm, positions
 
 ROUNDING = 0.005  # how far from 1 probabilities may sum: 0.333 three times will do

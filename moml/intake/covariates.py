@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.encoding import Encoding, design
-from ..design.plan import Plan, plan
-from ..design.redundancy import CONSTANT, is_copy, originals
-from ..design.schema import Variable
-from ..design.scope import Scope
-from ..design.syntax import split
-from ..design.table import Labels, Table
-from ..design.text import listing
+from ..arrays import Array
+from ..data.labels import listing
+from ..data.schema import Variable
+from ..data.table import Labels, Table
 from ..errors import MomlError
-from ..study import Array, Study
+from ..formula.encoding import Encoding, design
+from ..formula.plan import Plan, plan
+from ..formula.redundancy import CONSTANT, is_copy, originals
+from ..formula.scope import Scope
+from ..formula.syntax import split
 from .outcome import Outcome
+from .study import Study
 
 
 @dataclass(frozen=True)

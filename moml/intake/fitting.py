@@ -3,22 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from ..design.expression import Measure
-from ..design.plan import Plan, plan
-from ..design.scope import Scope
-from ..design.syntax import parse, split
-from ..design.table import Table
-from ..design.terms import label
+from ..arguments import choice
+from ..data.table import Table
 from ..errors import MomlError
-from ..options import choice
+from ..formula.expression import Measure
+from ..formula.plan import Plan, plan
+from ..formula.scope import Scope
+from ..formula.syntax import parse, split
+from ..formula.terms import label
 from .arms import arm_index, find_arms, numbers_per_arm, per_arm
-from .covariates import (
-    check_copies,
-    check_not_the_arm,
-    check_roles,
-    join,
-    one_sided,
-)
+from .covariates import check_copies, check_not_the_arm, check_roles, join, one_sided
 from .outcome import Outcome, bind_outcome
 from .reader import Assignment, Intake, Reader
 from .rows import MISSING, select, without_empty_rows

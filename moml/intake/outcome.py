@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..design.expression import Measure
-from ..design.scope import Scope
-from ..design.syntax import Node, parse
-from ..design.table import Table
-from ..design.text import listing, plain, spelt, tidy
+from ..arguments import choice
+from ..arrays import Array
+from ..data.labels import listing, plain, spelt, tidy
+from ..data.table import Table
 from ..errors import MomlError
+from ..formula.expression import Measure
+from ..formula.scope import Scope
+from ..formula.syntax import Node, parse
 from ..limits import MAX_MAGNITUDE
-from ..options import choice
-from ..study import Array, Endpoint
+from .study import Endpoint
 
 RIGHT_CENSORED = Node("keyword", "type", (Node("literal", "right"),))
 

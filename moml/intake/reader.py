@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.encoding import Encoding, design
-from ..design.expression import Measure
-from ..design.functions import FUNCTIONS
-from ..design.plan import Plan
-from ..design.scope import Scope
-from ..design.table import Table
+from ..arrays import Array
+from ..data.table import Table
 from ..errors import MomlError
-from ..study import Array, Endpoint, Study
+from ..formula.encoding import Encoding, design
+from ..formula.expression import Measure
+from ..formula.functions import FUNCTIONS
+from ..formula.plan import Plan
+from ..formula.scope import Scope
 from . import assignment
 from .arms import arm_codes, arm_index, check_every_arm, cluster_codes, positions
 from .covariates import check_roles, join, one_sided
 from .outcome import Outcome, bind_outcome, left_side
 from .rows import Account, sampling_weights, select, without_empty_rows
+from .study import Endpoint, Study
 
 NEW = "the new data"
 

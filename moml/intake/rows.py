@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..design.encoding import Encoding
-from ..design.expression import Measure, any_of, merged
-from ..design.plan import Plan
-from ..design.schema import Variable, no_values, numbers
-from ..design.table import Table, gaps
+from ..arrays import Array
+from ..data.schema import Variable, no_values, numbers
+from ..data.table import Table, gaps
 from ..errors import MomlError
-from ..study import Array
+from ..formula.encoding import Encoding
+from ..formula.expression import Measure, any_of, merged
+from ..formula.plan import Plan
 
 MISSING = ("drop", "impute", "raise")
 

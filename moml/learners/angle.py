@@ -1,13 +1,13 @@
 """MOML: the angle-based rule with a smooth loss, linear or with a Gaussian kernel."""
 
-from ..options import Gaussian, Options
-from . import margin
-from .bases import basis
+from . import tuning
+from .basis import basis
 from .explorer import Explorer
-from .task import Learned, Task
+from .options import Gaussian, Options
+from .task import Task, TunedRule
 
 
-def learn(task: Task, options: Options) -> Learned:
+def learn(task: Task, options: Options) -> TunedRule:
     """Tune the loss and the penalty on the task's splits, then fit on all its final rows."""
     kernel, training = options.kernel, task.training()
     if (training == task.final).all():  # a validation frame: one map serves both fits
@@ -23,14 +23,14 @@ def learn(task: Task, options: Options) -> Learned:
     if not task.splits:
         assert options.lams is not None
         loss, lam = options.losses[0], options.lams[0]
-        rule, converged = margin.fit(task, maps[-1], options.penalty, loss, lam)
+        rule, converged = tuning.fit(task, maps[-1], options.penalty, loss, lam)
         row = {"kernel": name, "loss": str(loss), "lam": lam, "score": float("nan"), "chosen": True}
-        return Learned(rule, [row], converged)
-    tuner = margin.Tuner(task, maps[:-1] or maps, options)
+        return TunedRule(rule, [row], converged)
+    tuner = tuning.Tuner(task, maps[:-1] or maps, options)
     tuned = tuner.run()
     best, path = tuned.best, tuner.path(tuned)
     del tuner  # its copy of the features is as large as the data
     start = best.beta.mean(axis=0) if len(maps) == 1 else None
-    rule, converged = margin.fit(task, maps[-1], options.penalty, best.loss, best.lam, start)
+    rule, converged = tuning.fit(task, maps[-1], options.penalty, best.loss, best.lam, start)
     table = tuned.table(name, options.criterion)
-    return Learned(rule, table, converged, tuned.at_edge, path, tuned.margins)
+    return TunedRule(rule, table, converged, tuned.at_edge, path, tuned.margins)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..features import Boxes, Nystrom, Regions, Terms, gaussian
-from ..losses import simplex
-from ..search import Dictionary, Term, search_rows
-from ..study import Array
-from .kernels import SAMPLE, cluster_centres, inverse_bandwidth, principal_features
+from ..arrays import Array
+from ..features.kernels import SAMPLE, cluster_centres, inverse_bandwidth, principal_features
+from ..features.maps import Boxes, Nystrom, Regions, Terms, gaussian
+from ..features.search import Dictionary, Term, search_rows
+from ..optimise.losses import simplex
 from .task import Task, advantage
 
 KERNEL_ADMISSION = 0.2  # the Bonferroni p-value below which a term's covariates are kept

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..features import FeatureMap
-from ..folds import blocks
-from ..options import Gaussian, Options
+from ..arrays import Array, blocks
+from ..features.maps import FeatureMap
+from ..optimise.svm import solve_hinge
 from ..parallel import progress_bar
-from ..solvers.svm import solve_hinge
-from ..study import Array
-from .bases import basis
-from .task import Learned, Rule, Task
+from .basis import basis
+from .options import Gaussian, Options
+from .task import Rule, Task, TunedRule
 
 PATH_LENGTH = 10
 ENOUGH_HELD_OUT = 10_000  # further splits are skipped once this many rows are held out
@@ -46,7 +45,7 @@ def by_arm(pairs: Array, k: int) -> Array:
 
 def learn(
     task: Task, options: Options, signed: Array, assemble: Assemble, precise: bool = False
-) -> Learned:
+) -> TunedRule:
     """Tune and fit one machine for each of the (n, m) columns of signed weights.
 
     The criterion is the machines' held-out hinge loss, or the assembled rule's held-out value.
@@ -65,7 +64,7 @@ def learn(
         {"kernel": kernel, "loss": "hinge", "lam": lam, "score": score, "chosen": place == best}
         for place, (lam, score) in enumerate(zip(lams, scores))
     ]
-    return Learned(rule, tuning, converged, at_edge=0 < best == len(lams) - 1)
+    return TunedRule(rule, tuning, converged, at_edge=0 < best == len(lams) - 1)
 
 
 class _Sample:

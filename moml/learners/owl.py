@@ -6,15 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
+from ..arrays import Array, blocks
 from ..errors import MomlError
-from ..folds import blocks
-from ..losses import Hinge
-from ..options import Options
+from ..optimise.losses import Hinge
 from ..parallel import progress_bar
-from ..study import Array
 from . import angle, hinge
+from .options import Options
 from .rules import LinearRule, rule_on
-from .task import Learned, Rule, Task
+from .task import Rule, Task, TunedRule
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class SideBySide:
         return np.logical_or.reduce([rule.uses(p) for rule in self.rules])
 
 
-def learn(task: Task, options: Options) -> Learned:
+def learn(task: Task, options: Options) -> TunedRule:
     """Fit "owl_ovr" or "owl_ovo", or "moml" with the hinge. With two arms they are one method."""
     if options.method == "moml" and task.k > 2:
         raise MomlError(
@@ -88,7 +87,7 @@ def _signed(task: Task, arm: int, rest: Array) -> Array:
     return _sides(task.positive - task.negative, arm, rest) @ np.array([1.0, -1.0])
 
 
-def _by_hinge(task: Task, options: Options, pairwise: bool) -> Learned:
+def _by_hinge(task: Task, options: Options, pairwise: bool) -> TunedRule:
     signed = np.column_stack([_signed(task, *contest) for contest in _contests(task, pairwise)])
 
     def assemble(machines: hinge.Machines) -> tuple[Rule, bool]:
@@ -111,14 +110,14 @@ def _two_arms(task: Task, arm: int, rest: Array) -> Task:
     )
 
 
-def _by_smooth_loss(task: Task, options: Options, pairwise: bool) -> Learned:
+def _by_smooth_loss(task: Task, options: Options, pairwise: bool) -> TunedRule:
     """Each binary problem is tuned by itself, so the tuning table has a chosen row for each."""
     count = task.k * (task.k - 1) // 2 if pairwise else task.k
     contests = progress_bar(_contests(task, pairwise), count, "Binary rules")
     fits = [angle.learn(_two_arms(task, *contest), options) for contest in contests]
     lines = [fit.rule.coef[:, 0] for fit in fits if isinstance(fit.rule, LinearRule)]
     rule = LinearRule(np.column_stack(lines)) if lines else SideBySide(tuple(f.rule for f in fits))
-    return Learned(
+    return TunedRule(
         Pairwise(rule, task.k) if pairwise else rule,
         [row | {"problem": place} for place, fit in enumerate(fits) for row in fit.tuning],
         all(fit.converged for fit in fits),

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..features import FeatureMap, Standardised
-from ..folds import blocks
-from ..study import Array
+from ..arrays import Array, blocks
+from ..features.maps import FeatureMap, Standardised
 from .task import Rule
 
 

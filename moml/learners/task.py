@@ -5,8 +5,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from ..losses import simplex
-from ..study import Array
+from ..arrays import Array
+from ..optimise.losses import simplex
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Rule(Protocol):
 
 
 @dataclass(frozen=True)
-class Learned:
+class TunedRule:
     """A rule, and how it was chosen."""
 
     rule: Rule

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..study import Array
+from ..arrays import Array
 from . import regression
 
 

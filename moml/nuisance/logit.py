@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from statsmodels.discrete.discrete_model import MNLogit
 
-from ..folds import blocks
-from ..study import Array
+from ..arrays import Array, blocks
 
 
 class RidgeMNLogit(MNLogit):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..features import Terms
-from ..study import Array, Study
+from ..arrays import Array
+from ..features.maps import Terms
+from ..intake.study import Study
 from . import regression
 from .dropout import Followed
 

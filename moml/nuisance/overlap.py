@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..study import Array, Study
+from ..arrays import Array
+from ..intake.study import Study
 from .propensity import shares
 from .regression import expit
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..features import Standardised
-from ..folds import blocks
-from ..study import Array, Study
+from ..arrays import Array, blocks
+from ..features.maps import Standardised
+from ..intake.study import Study
 
 MAX_WEIGHT = 100.0
 

@@ -11,11 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from ..features import Terms
-from ..folds import blocks
-from ..losses import simplex
-from ..search import Dictionary, Term, search_rows
-from ..study import Array
+from ..arrays import Array, blocks
+from ..features.maps import Terms
+from ..features.search import Dictionary, Term, search_rows
+from ..optimise.losses import simplex
 
 ROUNDS = 5
 NEW_TERMS = 6  # a round, of each of main effects and interactions

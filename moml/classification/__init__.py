@@ -1,0 +1,1 @@
+"""The two papers' classifiers, and their formula call."""

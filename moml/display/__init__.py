@@ -1,1 +1,0 @@
-"""Text, HTML, LaTeX and plots."""

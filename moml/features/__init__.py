@@ -1,0 +1,1 @@
+"""Feature maps, and the search for the terms that matter."""

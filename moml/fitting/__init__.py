@@ -1,0 +1,1 @@
+"""The one procedure that fits a rule, and the policy that it returns."""

@@ -1,0 +1,1 @@
+"""A document as text, HTML or LaTeX. Nothing here knows of rules."""

@@ -1,0 +1,162 @@
+"""Who is recommended each arm, and how such patients fared on the arms that they received."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Array
+from ...data.table import Labels, Values, as_labels, gaps
+from ...evaluation.value import Evidence
+from ...intake import recorded
+from ...nuisance.dropout import Followed
+from ...render.document import Displayed, Document, Table
+from ...render.numbers import MISSING, count, formatter, percent
+from .. import describe
+from ..fit import Fit
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Subgroups(Displayed):
+    """What `Result.subgroups` returns. It prints as text, HTML or LaTeX."""
+
+    _fit: Fit
+    _baseline: pd.DataFrame
+    _outcomes: pd.DataFrame
+
+    def baseline(self) -> pd.DataFrame:
+        """A row per `variable`, `level` and `recommended` arm.
+
+        `n` counts the patients with a value, or at the level. A number has an empty level, a
+        `mean` and an `sd`; a level has a `share` of those with a value. Gaps are counted under
+        the level "(missing)". Sampling weights apply to all but `n`.
+        """
+        return self._baseline.copy()
+
+    def outcomes(self) -> pd.DataFrame:
+        """A row per arm `recommended` out of sample and arm `received`.
+
+        `n` counts the known outcomes. `estimate` is their mean before costs, weighted for the
+        propensity and for dropout, and `se` takes those weights as known.
+        """
+        return self._outcomes.copy()
+
+    def _document(self) -> Document:
+        return Document("Who gets what", (self._baseline_table(), self._outcome_table()))
+
+    def _baseline_table(self) -> Table:
+        policy, training = self._fit._policy, self._fit._training
+        sizes = np.bincount(training.choice, minlength=len(policy.arms))
+        given = np.flatnonzero(sizes)
+        rows = [("Patients", *(f"{count(n)} ({percent(n / sizes.sum())})" for n in sizes[given]))]
+        for (name, level), part in self._baseline.groupby(["variable", "level"], sort=False):
+            if part.share.notna().any():
+                cells = [f"{count(n)} ({percent(s)})" for n, s in zip(part.n, part.share)]
+            else:
+                show = formatter(part.sd if part.sd.max() > 0 else part["mean"], 2)
+                cells = [f"{show(mean)} ({show(sd)})" for mean, sd in zip(part["mean"], part.sd)]
+            rows.append((f"{name}: {level}" if level else name, *cells))
+        notes = ["Mean (SD) or n (%)."]
+        if policy.reader.weights is not None:
+            notes.append("The covariates' means, SDs and percentages use the sampling weights.")
+        if unused := [str(arm) for arm, size in zip(policy.arms, sizes) if not size]:
+            notes.append(f"Recommended to nobody: {describe.listed(unused)}.")
+        header = ("", *map(str, policy.arms[given]))
+        return Table("Baseline, by recommended arm", header, tuple(rows), tuple(notes))
+
+    def _outcome_table(self) -> Table:
+        policy, table = self._fit._policy, self._outcomes
+        typical = table.se[table.se > 0].median()
+        show = formatter([typical], 2) if typical > 0 else formatter(table.estimate)
+        rows = []
+        for arm, part in table.groupby(level="recommended", sort=False):
+            cells = [
+                f"{show(r.estimate)} ({show(r.se)})" if r.n else MISSING for r in part.itertuples()
+            ]
+            rows += [(str(arm), *cells), ("  patients used", *map(count, part.n))]
+        notes = (
+            f"Outcome: {describe.outcome(policy)}. Compare along a row.",
+            "Each patient's recommendation is from a rule fitted without them, so the groups can "
+            "differ from those above. Weighted for the propensity and any dropout"
+            f"{', before costs' * bool(policy.reader.cost.any())}.",
+        )
+        return Table(
+            f"{describe.measure(policy)} (SE) by the arm received (columns), out of sample",
+            ("Recommended", *map(str, policy.arms)),
+            tuple(rows),
+            notes,
+        )
+
+
+def subgroups(fit: Fit, names: Any) -> Subgroups:
+    """The tables for the named columns; by default, for every covariate of the fit."""
+    reader, training = fit._policy.reader, fit._training
+    if names is None:
+        names = dict.fromkeys(name for one in reader.encodings for name in one.variables)
+    prepared = training.prepared
+    chosen, weight = prepared.restore(training.choice), prepared.restore(prepared.study.weight)
+    groups = {reader.labels[j]: np.flatnonzero(chosen == j) for j in np.unique(chosen)}
+    rows = [
+        {"variable": name, "level": level, "recommended": arm, **cell}
+        for name, values in recorded.read(reader, training.frame, recorded.listed(names)).items()
+        for level, column in _lines(values)
+        for arm, group in groups.items()
+        for cell in [_cell(column[group], weight[group], bool(level))]
+    ]
+    columns = ["variable", "level", "recommended", "n", "share", "mean", "sd"]
+    return Subgroups(fit, pd.DataFrame(rows, columns=columns), _outcomes(fit))
+
+
+def _lines(values: Values) -> list[tuple[str, Array]]:
+    """A variable's lines of the table: its numbers, or an indicator of each level, with gaps."""
+    missing = gaps(values)
+    if not isinstance(values, Labels) and len(pd.unique(values[~missing])) > 2:
+        lines = [("", values)]
+    else:
+        labels = as_labels(values).used()
+        lines = [
+            (str(level), np.where(missing, np.nan, labels.codes == j))
+            for j, level in enumerate(labels.levels)
+        ]
+    return lines + [("(missing)", missing.astype(float))] * bool(missing.any())
+
+
+def _cell(values: Array, weight: Array, indicator: bool) -> dict[str, float]:
+    seen = ~np.isnan(values)
+    if not seen.any():
+        return {"n": 0}
+    values, weight = values[seen], weight[seen]
+    mean = np.average(values, weights=weight)
+    if indicator:
+        return {"n": int(values.sum()), "share": mean}
+    sd = np.sqrt(np.cov(values, aweights=weight)) if len(values) > 1 else np.nan
+    return {"n": len(values), "mean": mean, "sd": sd}
+
+
+def _outcomes(fit: Fit) -> pd.DataFrame:
+    training, arms = fit._training, fit._policy.arms
+    held = training.splits()[0]
+    evidence, chosen, study = training.evidence(held), held.choice, training.prepared.study
+    given, seen = np.unique(chosen), training.followed.weight > 0
+    rows = [
+        _mean(evidence, np.flatnonzero(seen & (chosen == j) & (study.arm == received)))
+        for j in given
+        for received in range(study.k)
+    ]
+    index = pd.MultiIndex.from_product([arms[given], arms], names=["recommended", "received"])
+    return pd.DataFrame(rows, index, ["n", "estimate", "se"])
+
+
+def _mean(evidence: Evidence, rows: Array) -> tuple[int, float, float]:
+    """The number of these patients, and their weighted mean outcome with its standard error."""
+    if not len(rows):
+        return 0, np.nan, np.nan
+    prepared, followed = evidence.prepared.take(rows), evidence.followed
+    weight = prepared.study.weight * prepared.inverse * followed.weight[rows]
+    study = replace(prepared.study, weight=weight, cost=np.zeros(prepared.study.k))
+    known = Followed(followed.y[rows], np.ones(len(rows)))
+    cell = Evidence(replace(prepared, study=study), known, evidence.mean[rows], evidence.sign)
+    mean = cell.estimate(None, "ipw")
+    units = len(rows if study.cluster is None else np.unique(study.cluster))
+    return len(rows), mean.value, np.sqrt(cell.variance(mean.influence)[0]) if units > 1 else np.nan

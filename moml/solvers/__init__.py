@@ -1,1 +1,0 @@
-"""Minimisers of penalised, weighted margin losses. They see arrays only."""
