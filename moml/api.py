@@ -5,21 +5,20 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from . import intake
 from .errors import MomlError, warn
-from .evaluation import concerns
 from .evaluation.refits import Refits
-from .fitting.policy import Policy, Ratios
-from .fitting.prepared import Prepared, prepare, split
-from .fitting.procedure import Procedure, outcome_model
+from .fitting.policy import policy_of
+from .fitting.prepared import prepare, split
+from .fitting.procedure import Procedure
 from .formula.scope import caller_scope
 from .learners.options import Gaussian, Options, resolve
-from .nuisance import dropout as follow_up
-from .optimise.losses import Hinge, Loss, Squared
+from .optimise.losses import Hinge, Loss
 from .parallel import working
+from .results import concerns
+from .results.analysis import Analysis
 from .results.result import Result
 
 
@@ -166,33 +165,33 @@ def moml(
         )  # fmt: skip
         reader, frame, account = taken.reader, taken.frame, taken.account
         _check(options, reader, max_weight)
-        prepared, assignment = prepare(taken.study, options.random_state, max_weight)
+        procedure, seed = Procedure(options), options.random_state
+        learner = procedure.learners.propensity
+        prepared, allocation = prepare(taken, seed, max_weight, learner)
         del taken  # the prepared study has its own copy of the design
-        study, procedure = prepared.study, Procedure(options)
-        split(study, options.cv)
-        held = None
+        split(prepared.study, options.cv)
         if validation is not None:
             held = reader.read(validation, scope=scope, name="validation=")
+            # REUSE
             if held.account.dropped:
                 warn(
                     f"{held.account.dropped} rows of validation= lack a covariate and are not used."
                 )
-            other = prepare(held.study, options.random_state, max_weight, assignment.overlap)[0]
-            procedure = Procedure(options, other)
-        learned, model, blend = procedure.fit(prepared)
-        model = model or outcome_model(study, follow_up.follow(study), options.cv)[0]
-    if assignment.logit is not None and not assignment.logit.converged:
-        learned = replace(learned, converged=False)
-    ratios = _kind_of_ratios(options, prepared, [row["loss"] for row in learned.chosen])
-    bound = None if max_weight is None else float(max_weight)
-    policy = Policy(reader, options, bound, learned, assignment.overlap, model, blend, ratios)
-    training = Refits(
-        frame, account, prepared, assignment, procedure, learned.rule, n_jobs, progress
+            other = prepare(held, seed, max_weight, learner, allocation.overlap)[0]
+            procedure = replace(procedure, validation=other)
+        fitted = procedure.fit(prepared)
+        if allocation.model is not None and not allocation.model.converged:
+            fitted = fitted._replace(tuned=replace(fitted.tuned, converged=False))
+        bound = None if max_weight is None else float(max_weight)
+        policy = policy_of(fitted, prepared, reader, options, bound, allocation.overlap)
+        weighted = fitted.nuisance.weighted
+    refits = Refits(
+        frame, account, prepared, allocation, procedure, policy.rule, weighted, n_jobs, progress
     )
-    reused = [] if held is None else concerns.reused(training, held.frame, "validation=")
-    for message in (*concerns.about_fit(policy, training), *reused):
+    concerns.check_foretold(policy, refits)
+    for message in concerns.about_fit(policy, refits):
         warn(message)
-    return Result(policy, study.n, training, {})
+    return Result(Analysis(policy, prepared.study.n, refits))
 
 
 def _check(options: Options, reader: intake.Reader, max_weight: Any) -> None:
@@ -214,16 +213,3 @@ def _check(options: Options, reader: intake.Reader, max_weight: Any) -> None:
         )
     if reader.propensity_kind not in ("estimated", "shares"):
         warn("max_weight= bounds estimated propensities. These are known, and are used as given.")
-
-
-def _kind_of_ratios(options: Options, prepared: Prepared, chosen: list[str]) -> Ratios:
-    """The paper's theorems where their conditions hold, and otherwise ratios of means."""
-    study = prepared.study
-    decreasing = not {str(Hinge()), str(Squared())} & set(chosen)
-    plain = options.maximize and not study.cost.any() and prepared.allowed.all()
-    if options.method == "moml" and options.reward == "raw" and decreasing and plain:
-        if np.nanmin(study.y) >= 0:
-            return "theorem"
-        if study.k == 2:
-            return "bound"
-    return "means"

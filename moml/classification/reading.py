@@ -16,8 +16,8 @@ from ..formula.scope import Scope
 from ..formula.syntax import split
 from ..intake.arms import arm_codes, find_arms
 from ..intake.covariates import join
-from ..intake.outcome import left_side
 from ..intake.rows import MISSING, Account, select, without_empty_rows
+from ..outcomes.left import left_side
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The rows that a rule was fitted on, and the refits that judge it, kept once computed."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,15 +11,20 @@ import pandas as pd
 
 from ..arrays import Array
 from ..fitting.policy import Patients
-from ..fitting.prepared import Assignment, Prepared, split
+from ..fitting.prepared import Allocation, Prepared, split
 from ..fitting.procedure import Procedure
 from ..intake import Account
 from ..learners.task import Rule, recommend
-from ..nuisance import dropout
-from ..nuisance.dropout import Followed
+from ..nuisance.protocols import Followed
 from ..parallel import working
 from .crossfit import HeldOut, cross_fit
-from .value import Evidence, Values, averaged, evaluate
+from .evidence import Evidence
+from .learning import Recommended
+from .value import Values, averaged, evaluate
+
+# Below this many patients the choice of folds moves a gain enough to change a reader's mind.
+STEADY_SIZE = 500
+MOST_REPEATS = 20
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,13 @@ class Refits:
     frame: pd.DataFrame
     account: Account
     prepared: Prepared
-    assignment: Assignment
+    allocation: Allocation
     procedure: Procedure
     rule: Rule
+    weighted: Followed  # by the dropout model of all the rows
     n_jobs: int | None
     progress: bool | str
-    _splits: list[HeldOut] = field(default_factory=list)
+    made: list[HeldOut] = field(default_factory=list)  # the splits so far
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -41,54 +48,55 @@ class Refits:
             yield
 
     @cached_property
-    def followed(self) -> Followed:
-        with self.working():
-            return dropout.follow(self.prepared.study)
-
-    @cached_property
     def choice(self) -> Array:
         """The final rule's recommendations."""
         return recommend(self.rule.scores(self.prepared.study.x), self.prepared.allowed)
 
     @property
-    def searched(self) -> bool:
-        """Whether the rule's features are learned from the rows."""
-        return self.procedure.options.kernel != "linear"
+    def usual_repeats(self) -> int:
+        """How many splits are averaged by default."""
+        return min(math.ceil((STEADY_SIZE / self.prepared.study.n) ** 2), MOST_REPEATS)
 
-    def sample(self, size: int = 20_000) -> Patients:
-        """A random sample of the patients: all of them, in any but a large study."""
-        study = self.prepared.study
-        index = self.frame.index[self.prepared.position[:size]]
-        return Patients(
-            index, np.ones(len(index), dtype=bool), study.z[:size], study.eligible[:size]
-        )
+    def patients(self) -> Patients:
+        """The fitted rows, in the user's order."""
+        prepared = self.prepared
+        z, allowed = prepared.restore(prepared.study.z), prepared.restore(prepared.allowed)
+        return Patients(self.frame.index, np.ones(len(z), dtype=bool), z, allowed)
 
     def splits(self, repeats: int = 1) -> list[HeldOut]:
         """The procedure refitted without each fold, for so many different splits."""
         cv, study = self.procedure.options.cv, self.prepared.study
-        folds = [split(study, cv, repeat) for repeat in range(len(self._splits), repeats)]
+        folds = [split(study, cv, repeat) for repeat in range(len(self.made), repeats)]
         if folds:
             with self.working():
-                self._splits.extend(cross_fit([(self.procedure, self.prepared, f) for f in folds]))
-        return self._splits[:repeats]
+                self.made.extend(cross_fit([(self.procedure, self.prepared, f) for f in folds]))
+        return self.made[:repeats]
 
-    def evidence(self, held: HeldOut) -> Evidence:
-        return Evidence(self.prepared, self.followed, held.mean, self.procedure.options.sign)
+    def evidence(self, held: HeldOut, estimator: str = "doubly_robust") -> Evidence:
+        """The paper's estimator has weights alone, found on all rows as the propensities are."""
+        followed = self.weighted if estimator == "ipw" else held.followed
+        return Evidence(self.prepared, followed, held.mean, self.procedure.options.sign, estimator)
+
+    def recommended(
+        self, held: HeldOut, final: Array | None = None, refits: Array | None = None
+    ) -> Recommended:
+        """The rule's arms in one split; or, given its choices, those of a rule made from it."""
+        return Recommended.learned(
+            self.choice if final is None else final,
+            held.choices if refits is None else refits,
+            held.fold,
+            self.prepared.allowed,
+            self.procedure.options.kernel != "linear",
+        )
 
     def values(
-        self,
-        estimator: str,
-        against: Mapping[str, Array],
-        repeats: int = 1,
-        evidence: Evidence | None = None,
+        self, splits: Sequence[HeldOut], evidence: Sequence[Evidence], against: Mapping[str, Array]
     ) -> Values:
-        """Out-of-sample values, on the fitted outcome unless there is `evidence` of another."""
-        found = []
-        for held in self.splits(repeats):
-            refits = [*held.choices.astype(np.intp), self.choice]
-            with self.working():
-                scored = evidence or self.evidence(held)
-                found.append(
-                    evaluate(scored, held.choice, estimator, against, refits, self.searched)
-                )
-        return averaged(found)
+        """The rule's out-of-sample values on each split's evidence, averaged."""
+        with self.working():
+            return averaged(
+                [
+                    evaluate(one, self.recommended(held), against)
+                    for held, one in zip(splits, evidence)
+                ]
+            )

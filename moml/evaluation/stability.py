@@ -8,7 +8,6 @@ from ..errors import MomlError
 from ..fitting.prepared import Prepared
 from ..fitting.procedure import Procedure
 from ..intake.study import Study
-from ..nuisance import dropout
 from ..parallel import spread
 
 
@@ -27,7 +26,7 @@ def halves(study: Study, resamples: int, seed: int) -> list[Array]:
         cluster = None if study.cluster is None else study.cluster[order]
         half[order] = deal(study.arm[order], cluster, 2)
         masks += [half, ~half]
-    seen = dropout.known(study)
+    seen = study.seen
     for half in masks[:resamples]:
         counts = np.bincount(study.arm[half & seen], minlength=study.k)
         if counts.min() < 2:
@@ -41,5 +40,5 @@ def halves(study: Study, resamples: int, seed: int) -> list[Array]:
 
 def _selected(procedure: Procedure, prepared: Prepared, half: Array) -> Array:
     groups = prepared.study.groups
-    rule = procedure.fit(prepared.take(np.flatnonzero(half)))[0].rule
+    rule = procedure.fit(prepared.take(np.flatnonzero(half))).tuned.rule
     return np.bincount(groups, rule.uses(len(groups))) > 0

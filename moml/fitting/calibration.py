@@ -6,11 +6,13 @@ import numpy as np
 
 from ..arrays import Array
 from ..intake.study import Study
-from ..nuisance.dropout import Followed
-from ..nuisance.outcome import OutcomeModel
+from ..nuisance.protocols import Followed
 from ..optimise.losses import LUM, Loss
 
 TRUST = 0.2  # the prior standard deviation of each source's weight, around one half
+# Where the outcome model sees less, an arm's advantage is this share of what the rule's scores
+# imply. Those are fitted to the same patients, and so overstate it.
+LEAST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,27 +46,56 @@ def calibrate(study: Study, followed: Followed, mean: Array, margins: Array) -> 
     return Calibration(float(own), float(share * slope), [1 - own, -share * slope] @ centres)
 
 
-def expected(
-    model: OutcomeModel, mean: Array, scores: Array, allowed: Array, cost: Array, sign: float
-) -> Array:
-    """The outcome model's (n, k) means, pooled where they rank eligible arms against the rule.
+def least_slope(study: Study, rewards: Array, scores: Array, allowed: Array) -> float:
+    """The least advantage, in outcome units, that a unit of the rule's score stands for.
 
-    Along the rule's ranking, each mean net of cost moves to the middle of the least and the
-    greatest sequences that never rise and enclose them. Ties are broken in the rule's favour.
+    It is a share of the slope of the (n, k) rewards on the scores, or of its standard error.
     """
-    k, (low, high) = len(cost), model.bounds
-    step = 1e-9 * model.unit
-    mean = mean.clip(low + k * step, high - k * step)
+    count = allowed.sum(axis=1, keepdims=True)
+    y, u = (
+        (a - (a * allowed).sum(axis=1, keepdims=True) / count) * allowed for a in (rewards, scores)
+    )
+    products, squares = study.weight * np.vecdot(y, u), study.weight @ np.vecdot(u, u)
+    return float(LEAST_SHARE * max(products.sum(), np.linalg.norm(products)) / (squares or np.inf))
+
+
+def agreeing(
+    mean: Array,
+    scores: Array,
+    allowed: Array,
+    cost: Array,
+    sign: float,
+    bounds: tuple[float, float],
+    slope: float,
+) -> Array:
+    """The (n, k) means, moved so that they rank the allowed arms as the rule does, net of cost.
+
+    Along the rule's ranking, each net mean first moves to the middle of the least and the greatest
+    sequences that never rise and enclose them. Neighbours are then parted by at least `slope`
+    times the difference in their scores. No mean goes more than halfway to a bound in either step.
+    """
     order = np.argsort(np.where(allowed, -scores, np.inf), axis=1, kind="stable")
-    net = np.take_along_axis(np.where(allowed, sign * mean - cost, np.nan), order, axis=1)
-    middle = (
-        np.fmin.accumulate(net, axis=1) + np.fmax.accumulate(net[:, ::-1], axis=1)[:, ::-1]
-    ) / 2
-    ranked = (sign * (middle + cost[order])).clip(low + k * step, high - k * step)
+    net, scores = (
+        np.take_along_axis(np.where(allowed, a, np.nan), order, axis=1)
+        for a in (sign * mean - cost, scores)
+    )
+    highest_after = np.fmax.accumulate(net[:, ::-1], axis=1)[:, ::-1]
+    pooled = sign * ((np.fmin.accumulate(net, axis=1) + highest_after) / 2 + cost[order])
+    low, high = bounds
+    pooled = pooled.clip(
+        (low + mean.min(axis=1, keepdims=True)) / 2, (high + mean.max(axis=1, keepdims=True)) / 2
+    )
     # Where a bound held the best arm back, the others must come down to it.
-    net = np.fmin.accumulate(sign * ranked - cost[order], axis=1) - step * np.arange(k)
-    np.put_along_axis(ranked, order, sign * (net + cost[order]), axis=1)
-    return np.where(allowed, ranked.clip(low, high), mean)
+    net = np.fmin.accumulate(sign * pooled - cost[order], axis=1)
+    pooled = (sign * (net + cost[order])).clip(low, high)
+    lacking = np.fmax(np.diff(net, axis=1) - slope * np.diff(scores, axis=1), 0)
+    move = -sign * np.c_[np.zeros(len(net)), lacking].cumsum(axis=1)
+    move -= move.mean(axis=1, keepdims=True)
+    room = np.where(move > 0, high - pooled, pooled - low).clip(1e-300) / 2
+    move /= np.fmax.reduce(np.abs(move) / room, axis=1, keepdims=True, initial=1)
+    parted = np.empty_like(mean)
+    np.put_along_axis(parted, order, pooled + move, axis=1)
+    return np.where(allowed, parted, mean)
 
 
 def ratios_of_means(mean: Array, reference: int) -> Array:

@@ -1,31 +1,39 @@
 """A fitted rule with all that applies it to new patients, and nothing about the old ones."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, blocks
-from ..intake import Reader
+from ..data.table import Table
+from ..formula.encoding import Encoding, design
+from ..intake import Reader, recorded
+from ..intake.reader import NEW
 from ..learners.options import Options
-from ..learners.task import TunedRule, recommend
-from ..nuisance.outcome import OutcomeModel
+from ..learners.task import Rule, TunedRule, recommend
 from ..nuisance.overlap import Overlap
+from ..nuisance.protocols import OutcomeModel
 from ..optimise.losses import Loss
-from . import calibration
+from . import calibration, rewards
+from .prepared import Prepared
+from .procedure import ONE_SPLIT, Fitted
 
 Ratios = Literal["means", "theorem", "bound"]
+Need = Literal["scores", "choice", "outcomes"]  # each needs the columns of the one before
 
 
 @dataclass(frozen=True)
 class Patients:
-    """Rows to answer for. The arrays hold only those that have every value needed."""
+    """Rows to answer for. The arrays hold only those that get an answer."""
 
     index: pd.Index
     complete: Array  # (rows of the index,)
     z: Array  # the rule's columns, and after them the outcome model's where they are needed
-    eligible: Array
+    allowed: Array  # eligible, and with overlap
 
 
 @dataclass(frozen=True)
@@ -33,51 +41,84 @@ class Policy:
     reader: Reader
     options: Options
     max_weight: float | None
-    learned: TunedRule
+    tuned: TunedRule
     overlap: Overlap
     outcome: OutcomeModel
     blend: calibration.Calibration | None
+    least_slope: float  # the least advantage, in outcome units, for a unit of score
     ratios: Ratios
 
     @property
-    def loss(self) -> Loss:
-        named = {str(loss): loss for loss in self.options.losses}
-        return named[self.learned.chosen[0]["loss"]]
+    def rule(self) -> Rule:
+        return self.tuned.rule
 
-    def read(self, frame: pd.DataFrame, outcomes: bool = False, choose: bool = True) -> Patients:
-        """Encode new rows: for the outcome model too, and with `eligible=` if an arm is chosen."""
-        z = self.reader.z(frame) if outcomes else self.reader.x(frame)
+    @property
+    def loss(self) -> Loss:
+        return _chosen_losses(self.options, self.tuned)[0]
+
+    @property
+    def selected(self) -> list[str]:
+        """The terms that the scores depend on."""
+        groups = np.asarray(self.reader.groups, dtype=int)
+        return [self.reader.terms[g] for g in np.unique(groups[self.rule.uses(len(groups))])]
+
+    @cached_property
+    def _used(self) -> tuple[Array, Encoding]:
+        """The design columns that a recommendation depends on, and their encoding."""
+        p, limits = len(self.reader.groups), self.overlap.by_columns
+        columns = np.flatnonzero(self.rule.uses(p) | (limits is not None and limits.uses(p)))
+        return columns, self.reader.encodings[0].keep(columns)
+
+    def read(
+        self, frame: pd.DataFrame, need: Need = "choice", extrapolate: bool = False
+    ) -> Patients:
+        """Encode new rows. Only a gap in a column that the answer depends on holds it back."""
+        table, reader = Table(frame, NEW), self.reader
+        encodings = reader.encodings if need == "outcomes" else (self._used[1],)
+        limiting = [] if need == "scores" else self.overlap.variables
+        z, data = design(encodings, table), recorded.read(reader, table, limiting)
+        used = {*limiting, *(name for one in encodings for name in one.variables)}
         complete = ~np.isnan(z[:, :1].sum(axis=1))  # a gap blanks its whole row
-        eligible = np.ones((len(z), len(self.reader.labels)), dtype=bool)
-        if choose:
-            eligible, unknown = self.reader.eligible(frame)
+        complete &= ~self.overlap.unknown(data) if data else True
+        complete &= ~self.turned_away(table, used, extrapolate)
+        if z.shape[1] < len(reader.groups):
+            z, some = np.zeros((table.n, len(reader.groups)), order="F"), z
+            z[:, self._used[0]] = some
+        allowed = np.ones((table.n, len(reader.labels)), dtype=bool)
+        if need != "scores":
+            eligible, unknown = reader.eligible(frame)
+            allowed = self.overlap.allowed(data, z[:, : len(reader.groups)], eligible)
             complete &= ~unknown
         rows = slice(None) if complete.all() else complete
-        return Patients(frame.index, complete, z[rows], eligible[rows])
+        return Patients(frame.index, complete, z[rows], allowed[rows])
+
+    def turned_away(self, table: Table, used: Collection[str], extrapolate: bool) -> Array:
+        """The rows that are unlike any in the study. A miscoded column is refused, used or not."""
+        for source in self.reader.encodings[0].sources:
+            if source.name not in used and source.name in table.headers:
+                source.read(table)
+        return np.zeros(table.n, dtype=bool)  # TURN
 
     def x(self, patients: Patients) -> Array:
         return patients.z[:, : len(self.reader.groups)]
 
     def scores(self, patients: Patients) -> Array:
-        return self.learned.rule.scores(self.x(patients))
-
-    def allowed(self, patients: Patients) -> Array:
-        return self.overlap.allowed(self.x(patients), patients.eligible)
+        return self.rule.scores(self.x(patients))
 
     def choice(self, patients: Patients) -> Array:
         """The recommended arm's number; -1 where none is eligible."""
-        allowed, x, rule = self.allowed(patients), self.x(patients), self.learned.rule
-        if allowed.all():
-            return np.concatenate([_highest(rule.scores(x[b]).T) for b in blocks(len(x))])
-        return np.where(allowed.any(axis=1), recommend(rule.scores(x), allowed), -1)
+        allowed, x = patients.allowed, self.x(patients)
+        best = np.concatenate(
+            [recommend(self.rule.scores(x[b]), allowed[b]) for b in blocks(len(x))]
+        )
+        return best if allowed.all() else np.where(allowed.any(axis=1), best, -1)
 
     def expected(self, patients: Patients) -> Array:
-        scores, allowed = self.scores(patients), self.allowed(patients)
-        cost, sign = self.reader.cost, self.options.sign
-        mean = self.outcome.mean(patients.z)
+        scores, mean, reader = self.scores(patients), self.outcome.mean(patients.z), self.reader
         if self.blend is not None:
             mean = self.blend.apply(mean, scores)
-        return calibration.expected(self.outcome, mean, scores, allowed, cost, sign)
+        terms = reader.cost, self.options.sign, reader.endpoint.bounds, self.least_slope
+        return calibration.agreeing(mean, scores, patients.allowed, *terms)
 
     def reward_ratios(self, patients: Patients, reference: int) -> Array:
         if self.ratios == "means":
@@ -100,7 +141,46 @@ class Policy:
         return pd.Series(labels, index, name="recommended", copy=False)
 
 
-def _highest(scores: Array) -> Array:
-    """Each column's first highest row: argmax, which is slow on so short an axis."""
-    k, lower = len(scores), scores < scores.max(axis=0)
-    return k - (~lower * np.arange(k, 0, -1, dtype=np.int8)[:, None]).max(axis=0)
+def policy_of(
+    fitted: Fitted,
+    prepared: Prepared,
+    reader: Reader,
+    options: Options,
+    max_weight: float | None,
+    overlap: Overlap,
+) -> Policy:
+    """The final fit, with what turns its scores into expected outcomes and ratios."""
+    (tuned, nuisance, margins), study, blend = fitted, prepared.study, None
+    if margins is not None and not nuisance.logistic:
+        blend = calibration.calibrate(study, nuisance.followed, nuisance.mean, margins)
+    net = (
+        options.sign * rewards.doubly_robust(prepared, nuisance.followed, nuisance.mean)
+        - study.cost
+    )
+    rows = np.arange(min(study.n, ONE_SPLIT))
+    some = study.take(rows)
+    slope = calibration.least_slope(
+        some, net[rows], tuned.rule.scores(some.x), prepared.allowed[rows]
+    )
+    ratios = _kind_of_ratios(options, prepared, _chosen_losses(options, tuned))
+    return Policy(
+        reader, options, max_weight, tuned, overlap, nuisance.outcome, blend, slope, ratios
+    )
+
+
+def _chosen_losses(options: Options, tuned: TunedRule) -> list[Loss]:
+    named = {str(loss): loss for loss in options.losses}
+    return [named[row["loss"]] for row in tuned.chosen]
+
+
+def _kind_of_ratios(options: Options, prepared: Prepared, losses: Iterable[Loss]) -> Ratios:
+    """The paper's theorems where their conditions hold, and otherwise ratios of means."""
+    study = prepared.study
+    plain = options.maximize and not study.cost.any() and prepared.allowed.all()
+    paper = options.method == "moml" and options.reward == "raw"
+    if paper and plain and all(loss.decreasing for loss in losses):
+        if np.nanmin(study.outcome) >= 0:
+            return "theorem"
+        if study.k == 2:
+            return "bound"
+    return "means"

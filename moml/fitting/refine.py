@@ -6,10 +6,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..features.search import Dictionary, search_rows
-from ..intake.study import Endpoint, Study
+from ..intake.study import Study
 from ..nuisance import outcome
-from ..nuisance.dropout import Followed
 from ..nuisance.propensity import shares
+from ..nuisance.protocols import Followed
+from ..outcomes.continuous import Continuous
 
 TEMPERATURES = np.array([0.1, 0.3, 1.0])
 
@@ -41,7 +42,7 @@ def sharpened(
         return None
     effect = np.tensordot(weights[1:], effects[1:], axes=1)
     rest = replace(followed, y=followed.y - effect[rows, study.arm])
-    return outcome.fit(replace(study, endpoint=Endpoint("continuous")), rest, fold)[1] + effect
+    return outcome.fit(replace(study, endpoint=Continuous()), rest, fold)[1] + effect
 
 
 def tamed(study: Study, followed: Followed, mean: Array, inverse: Array) -> Followed | None:

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..learners.options import Options
 from ..learners.task import Task
-from ..nuisance.dropout import Followed
+from ..nuisance.protocols import Followed
 from .prepared import Prepared
 
 

@@ -17,7 +17,7 @@ from ..formula.plan import Plan, plan
 from ..formula.redundancy import CONSTANT, is_copy, originals
 from ..formula.scope import Scope
 from ..formula.syntax import split
-from .outcome import Outcome
+from ..outcomes.left import Outcome
 from .study import Study
 
 

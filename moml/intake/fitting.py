@@ -11,9 +11,9 @@ from ..formula.plan import Plan, plan
 from ..formula.scope import Scope
 from ..formula.syntax import parse, split
 from ..formula.terms import label
+from ..outcomes.left import Outcome, bind_outcome
 from .arms import arm_index, find_arms, numbers_per_arm, per_arm
 from .covariates import check_copies, check_not_the_arm, check_roles, join, one_sided
-from .outcome import Outcome, bind_outcome
 from .reader import Assignment, Intake, Reader
 from .rows import MISSING, select, without_empty_rows
 
@@ -99,8 +99,8 @@ def read(
 
 def _check_apart(columns: dict[str, str | None], treatment: str, outcome: Outcome) -> None:
     """Refuse the treatment or the outcome in another role. A rate's denominator may weight it."""
-    tree = outcome.value.expression.tree
-    rate = tree.kind == "/" and outcome.status is None
+    tree = outcome.measures[0].expression.tree
+    rate = tree.kind == "/" and len(outcome.measures) == 1
     for argument, name in columns.items():
         own = tree.args[0].names if rate and argument == "weights" else outcome.variables
         if name == treatment or name in own:

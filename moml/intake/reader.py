@@ -15,12 +15,14 @@ from ..formula.expression import Measure
 from ..formula.functions import FUNCTIONS
 from ..formula.plan import Plan
 from ..formula.scope import Scope
+from ..outcomes.endpoint import Endpoint
+from ..outcomes.left import Outcome, bind_outcome, left_side
+from ..outcomes.survival import TimeToEvent
 from . import assignment
 from .arms import arm_codes, arm_index, check_every_arm, cluster_codes, positions
 from .covariates import check_roles, join, one_sided
-from .outcome import Outcome, bind_outcome, left_side
 from .rows import Account, sampling_weights, select, without_empty_rows
-from .study import Endpoint, Study
+from .study import Study
 
 NEW = "the new data"
 
@@ -150,7 +152,7 @@ class Reader:
     def _bind(self, outcome: Any, table: Table, scope: Scope | None) -> Outcome:
         if not left_side(outcome, table).calls("Surv"):
             return bind_outcome(outcome, table, scope, None, None)
-        if self.endpoint.horizon is None:
+        if not isinstance(self.endpoint, TimeToEvent):
             raise MomlError(
                 f"outcome={outcome!r} needs a horizon, and the fit has none. Use a number or a "
                 "condition as the outcome, or fit a time to event."

@@ -1,13 +1,14 @@
 """The covariates as the user recorded them, before a formula coded them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.schema import describe
+from ..data.conditions import Question, Recorded, questions
+from ..data.schema import Variable, describe
 from ..data.table import Table, Values, as_labels
 from ..errors import MomlError
 from ..formula.encoding import Encoding
@@ -25,15 +26,28 @@ def columns_of(encoding: Encoding) -> dict[str, Array]:
     return found
 
 
-def read(reader: Reader, frame: pd.DataFrame, names: Sequence[Any]) -> dict[str, Values]:
+def sources(reader: Reader) -> dict[str, Variable]:
+    """Every covariate of the fit, the rule's first."""
+    return {source.name: source for one in reader.encodings for source in one.sources}
+
+
+def read(reader: Reader, table: Table, names: Iterable[Any]) -> dict[str, Values]:
     """The named columns, as numbers or, where the formulas treat them so, as categories."""
-    table, found = Table(frame), {}
-    sources = {source.name: source for one in reader.encodings for source in one.sources}
+    found: dict[str, Values] = {}
+    if not (names := [table.name(name, "covariates") for name in names]):
+        return found
+    known = sources(reader)
     categories = label_columns(f.expression for one in reader.encodings for f in one.factors)
-    for name in (table.name(name, "covariates") for name in names):
-        values = (sources.get(name) or describe(table, name)).read(table)
+    for name in names:
+        values = (known.get(name) or describe(table, name)).read(table)
         found[name] = as_labels(values) if name in categories else values
     return found
+
+
+def asked(reader: Reader, data: Recorded) -> list[Question]:
+    """All that a condition can ask of these covariates."""
+    known = sources(reader)
+    return [one for name in data for one in questions(name, data[name], known[name].fill)]
 
 
 def listed(covariates: Any) -> list[Any]:

@@ -1,30 +1,12 @@
 """A study as arrays: all that the numerical code knows of the user's data."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..arrays import Array
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """What kind of outcome a study has. `horizon` goes with the two time-to-event kinds."""
-
-    kind: Literal["continuous", "binary", "rmst", "survival"]
-    horizon: float | None = None
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """The range in which a mean outcome must lie."""
-        if self.kind == "continuous":
-            return -np.inf, np.inf
-        return 0.0, (self.horizon if self.kind == "rmst" and self.horizon else 1.0)
-
-    @property
-    def is_probability(self) -> bool:
-        return self.kind in ("binary", "survival")
+from ..outcomes.endpoint import Endpoint
 
 
 @dataclass(frozen=True)
@@ -58,6 +40,16 @@ class Study:
     @property
     def k(self) -> int:
         return len(self.labels)
+
+    @property
+    def outcome(self) -> Array:
+        """(n,) the number whose mean is a value; NaN where it is missing or censored."""
+        return self.endpoint.outcome(self.y, self.event)
+
+    @property
+    def seen(self) -> Array:
+        """Whose outcome is known."""
+        return ~np.isnan(self.outcome)
 
     def take(self, rows: Array) -> Self:
         """The study of the given rows, in that order."""

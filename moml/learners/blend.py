@@ -43,6 +43,7 @@ def learn(task: Task, options: Options) -> TunedRule:
     least = [0.2 if one.name in ("group", "ridge") else 0.05 for one in candidates]
     weights = np.where(weights > least, weights, 0)
     weights /= weights.sum()
+    margins = np.tensordot(weights, held_out, axes=1)
     parts, table, converged = [], [], True
     for one, weight in zip(candidates, weights):
         for row in one.tuned.table(one.name, options.criterion):

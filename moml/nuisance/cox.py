@@ -1,11 +1,14 @@
 """Cox's model with a baseline for each arm, for times of censoring and of the event."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Array
 from . import regression
+
+Baseline = Callable[[int, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,11 @@ class Times(regression.Response):
 
     quadratic = False
 
-    def baseline(self, risk: Array, product_limit: bool) -> list[tuple[Array, Array, Array, Array]]:
+    def baseline(self, risk: Array, product_limit: bool, unseen: float = 0.0) -> list[tuple[Array, Array, Array, Array]]:
         """For each arm: its rows, its times, each row's place among them, and the hazard so far.
 
-        The product limit gives Kaplan and Meier's curve where every risk is 1.
+        The product limit gives Kaplan and Meier's curve where every risk is 1. `unseen` is the
+        weight of a further patient who is at risk throughout.
         """
         found = []
         for arm in np.unique(self.arm):
@@ -28,7 +32,7 @@ class Times(regression.Response):
             count, exposed = (
                 np.bincount(when, a)[::-1].cumsum()[::-1] for a in (w, w * risk[rows])
             )
-            share = np.bincount(when, w * self.y[rows]) / count
+            share = np.bincount(when, w * self.y[rows]) / (count + unseen * w.mean())
             step = -np.log1p(-share.clip(max=0.999)) if product_limit else share
             found.append((rows, times, when, (step * count / exposed).cumsum()))
         return found
@@ -42,16 +46,18 @@ class Times(regression.Response):
 
 
 class Cox:
-    """A fitted model, which gives its own patients' cumulative hazards."""
+    """A fitted model, which gives the cumulative hazards of any patients."""
 
     def __init__(self, z: Array, times: Times, k: int) -> None:
-        self.risk = np.exp(regression.own_predictor(z, times, k))
-        self.arms = times.baseline(self.risk, product_limit=True)
+        self.regression, self.times = regression.fit_if_any(z, times, k), times
+        self.own_risk = self.risk(z, times.arm)
 
-    def hazard(self, time: Array | float) -> Array:
-        """Up to and including one time, or each patient's own."""
-        total = np.empty(len(self.risk))
-        for rows, times, _, hazard in self.arms:
-            at = time[rows] if isinstance(time, np.ndarray) else time
-            total[rows] = np.r_[0, hazard][np.searchsorted(times, at, side="right")]
-        return total * self.risk
+    def risk(self, z: Array, arm: Array) -> Array:
+        """(n,) each patient's multiple of their arm's baseline."""
+        return np.exp(regression.own_predictor(self.regression, z, arm))
+
+    def baseline(self, unseen: float = 0.0) -> Baseline:
+        """The function of an arm and times that gives its hazard up to and including them."""
+        found = self.times.baseline(self.own_risk, True, unseen)
+        arms = {self.times.arm[rows[0]]: (at, np.r_[0, hazard]) for rows, at, _, hazard in found}
+        return lambda arm, time: arms[arm][1][np.searchsorted(arms[arm][0], time, side="right")]

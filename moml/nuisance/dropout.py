@@ -1,96 +1,133 @@
 """Letting patients with a known outcome stand for those censored or missing."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, blocks
 from ..intake.study import Study
+from ..outcomes.survival import TimeToEvent
 from . import regression
-from .cox import Cox, Times
+from .cox import Baseline, Cox, Times
+from .protocols import DropoutModel, Followed
+
+Hazard = Callable[[Array], Array]  # some patients' cumulative hazards at given times
 
 LEAST_CHANCE = 0.02  # of being followed to the outcome, so no weight is above 50
-STEPS = 24  # times at which a patient's prospects are updated
+STEPS = 24  # quantiles of the follow-up times at which a patient's prospects are updated
 
 
-@dataclass(frozen=True)
-class Followed:
-    """Outcomes and weights whose weighted mean, in any kind of patient, is that kind's mean."""
-
-    y: Array  # (n,)
-    weight: Array  # (n,) 0 where nothing is known
-    heaviest: float = 1.0  # the largest inverse chance of being followed
+def fit(study: Study) -> DropoutModel:
+    """A Cox model of censoring, or a logistic one of a missing outcome."""
+    if isinstance(study.endpoint, TimeToEvent):
+        return Censoring(study, study.endpoint)
+    return Missingness(study)
 
 
-def known(study: Study) -> Array:
-    """Whose outcome is known: for a time to event, whose state at the horizon."""
-    if study.event is None:
-        return ~np.isnan(study.y)
-    return study.event | (study.y >= study.endpoint.horizon)
+def _design(study: Study) -> Array:
+    return study.z if study.dropout is None else study.dropout
 
 
-def follow(study: Study, augment: bool = True) -> Followed:
-    """The outcomes with inverse-probability weights, from a logistic or Cox model.
+class Missingness:
+    def __init__(self, study: Study) -> None:
+        seen, w, arm = study.seen, study.weight, study.arm
+        lost = regression.YesNo(1.0 * ~seen, w, arm)
+        self.regression = regression.fit_if_any(_design(study), lost, study.k)
+        # The odds are scaled so that each arm's weights add up to its size.
+        total = np.bincount(arm, w * self._odds(study) * seen, study.k)
+        self.scale = np.bincount(arm, w * ~seen, study.k) / total.clip(1e-300)
 
-    With `augment`, censored follow-up counts too, and every patient has an outcome of weight 1.
-    """
-    seen, y, horizon = known(study), study.y, study.endpoint.horizon or 0.0
-    if study.event is not None:
-        died = study.event & (y <= horizon)
-        y = np.minimum(y, horizon) if study.endpoint.kind == "rmst" else 1.0 - died
-    y, z = np.where(seen, y, 0), study.z if study.dropout is None else study.dropout
-    if seen.all():
-        return Followed(y, np.ones(study.n))
-    if study.event is None:
-        weight = seen / np.maximum(_chance_seen(study, z, seen), LEAST_CHANCE)
-        return Followed(y, weight, weight.max())
-    # Times become ranks, in which an event comes before a tied censoring.
-    times, place = np.unique(np.minimum(study.y, horizon), return_inverse=True)
-    rank = 2 * place + ~seen
-    censoring = Cox(z, Times(1.0 * ~seen, study.weight, study.arm, rank), study.k)
-    weight = seen * _inverse_chance(censoring.hazard(rank))
-    if not augment:
-        return Followed(y, weight, weight.max())
-    deaths = Cox(study.z, Times(1.0 * died, study.weight, study.arm, rank), study.k)
-    completed = _augmented(study, Followed(y, weight), times, place, censoring, deaths)
-    return Followed(completed, np.ones(study.n), weight.max())
+    def _odds(self, study: Study) -> Array:
+        return np.exp(regression.own_predictor(self.regression, _design(study), study.arm))
+
+    def weighted(self, study: Study) -> Followed:
+        inverse = np.minimum(1 + self._odds(study) * self.scale[study.arm], 1 / LEAST_CHANCE)
+        return Followed(np.nan_to_num(study.outcome), study.seen * inverse)
+
+    completed = weighted
+
+
+class Censoring:
+    def __init__(self, study: Study, endpoint: TimeToEvent) -> None:
+        self.study, self.endpoint, self.time = study, endpoint, self._time(study, endpoint)
+        lost = Times(1.0 * ~study.seen, study.weight, study.arm, self.time)
+        self.censoring = Cox(_design(study), lost, study.k)
+
+    @staticmethod
+    def _time(study: Study, endpoint: TimeToEvent) -> Array:
+        """The end of follow-up. Censoring comes an instant after an event at the same time."""
+        time = np.minimum(study.y, endpoint.horizon)
+        return np.where(study.seen, time, np.nextafter(time, np.inf))
+
+    @cached_property
+    def events(self) -> Cox:
+        study = self.study
+        died = self.endpoint.ended(study.y, study.event)
+        return Cox(study.z, Times(1.0 * died, study.weight, study.arm, self.time), study.k)
+
+    @cached_property
+    def steps(self) -> Array:
+        """Times from 0 to the horizon, with one on each side of any that many are censored at."""
+        horizon, times = self.endpoint.horizon, self.study.y
+        early = np.r_[0, times[times < horizon]]
+        steps = np.quantile(early, np.linspace(0, 1, STEPS + 1), method="lower")
+        lost, counts = np.unique(times[~self.study.seen], return_counts=True)
+        shared = lost[counts > max(1, counts.sum() / STEPS)]
+        around = np.r_[shared, np.nextafter(shared, np.inf)]
+        return np.unique(np.r_[steps, around, np.linspace(0, horizon, 5)])
+
+    def weighted(self, study: Study) -> Followed:
+        time, hazard = self._time(study, self.endpoint), np.empty(study.n)
+        baseline = self.censoring.baseline()
+        for j in np.unique(study.arm):
+            hazard[study.arm == j] = baseline(j, time[study.arm == j])
+        inverse = _inverse_chance(hazard * self.censoring.risk(_design(study), study.arm))
+        return Followed(np.nan_to_num(study.outcome), study.seen * inverse)
+
+    def completed(self, study: Study) -> Followed:
+        """Outcomes of weight 1, unbiased if either Cox model is right (Rubin and van der Laan 2007).
+
+        Each is the outcome, or its expectation at censoring, times the inverse chance of being
+        followed so long; less the expectation at each earlier time, times the growth of that
+        weight then.
+        """
+        if study.seen.all() and self.study.seen.all():
+            return self.weighted(study)
+        time, total = self._time(study, self.endpoint), study.outcome.copy()
+        # A patient who is still followed is at risk too, or one who outlasted all the fitted
+        # patients would have had no chance of it.
+        losing = self.censoring.baseline(unseen=1), self.censoring.risk(_design(study), study.arm)
+        dying = self.events.baseline(), self.events.risk(study.z, study.arm)
+        for j in np.unique(study.arm):
+            rows = np.flatnonzero(study.arm == j)
+            for part in (rows[b] for b in blocks(len(rows))):
+                hazards = (_hazard(*model, j, part) for model in (losing, dying))
+                total[part] = self._completed(time[part], total[part], *hazards)
+        return Followed(total, np.ones(study.n))
+
+    def _completed(self, time: Array, y: Array, losing: Hazard, dying: Hazard) -> Array:
+        steps, rows = self.steps, np.arange(len(time))
+        hazard = dying(steps[:, None])
+        # Backwards from the horizon: the time still to be lived by those alive at each step.
+        ahead, outlive = np.zeros_like(hazard), np.exp(hazard[:-1] - hazard[1:])
+        for s in reversed(range(len(steps) - 1)):
+            ahead[s] = outlive[s] * ahead[s + 1] + (steps[s + 1] - steps[s]) * (1 + outlive[s]) / 2
+        prospects = self.endpoint.worth(steps[:, None] + ahead, np.exp(hazard - hazard[-1]))
+        # The same at the patient's own time, which then stands in for every later step.
+        after, own = np.searchsorted(steps, time), dying(time)
+        alive = np.exp(own - hazard[after, rows])
+        lived = time + alive * ahead[after, rows] + (steps[after] - time) * (1 + alive) / 2
+        last = self.endpoint.worth(lived, np.exp(own - hazard[-1]))
+        prospects = np.where(steps[:, None] < time, prospects, last)
+        weight = _inverse_chance(np.minimum(losing(steps[:, None]), losing(time)))
+        standing_in = np.diff(weight, axis=0) * (prospects[1:] + prospects[:-1]) / 2
+        return weight[-1] * np.where(np.isnan(y), last, y) - standing_in.sum(axis=0)
+
+
+def _hazard(baseline: Baseline, risk: Array, arm: int, rows: Array) -> Hazard:
+    return lambda time: baseline(arm, time) * risk[rows]
 
 
 def _inverse_chance(hazard: Array) -> Array:
     return np.exp(np.minimum(hazard, -np.log(LEAST_CHANCE)))
-
-
-def _chance_seen(study: Study, z: Array, seen: Array) -> Array:
-    lost, w = 1.0 * ~seen, study.weight
-    odds = np.exp(regression.own_predictor(z, regression.YesNo(lost, w, study.arm), study.k))
-    # The odds are scaled so that each arm's weights add up to its size.
-    scale = np.bincount(study.arm, w * lost) / np.bincount(study.arm, w * odds * seen).clip(1e-300)
-    return 1 / (1 + odds * scale[study.arm])
-
-
-def _augmented(
-    study: Study, plain: Followed, times: Array, place: Array, censoring: Cox, deaths: Cox
-) -> Array:
-    """Outcomes that are unbiased if the censoring model is right (Rubin and van der Laan 2007).
-
-    Each starts as the patient's expected outcome. At each of a few times that they outlive, it
-    gains the change in that expectation, over their chance of being followed so long. A known
-    outcome adds its difference from the last expectation in the same way.
-    """
-    horizon, rmst = study.endpoint.horizon or 0.0, study.endpoint.kind == "rmst"
-    earlier = place[times[place] < horizon]
-    steps = np.unique(np.quantile(earlier, np.linspace(0, 1, STEPS + 1)[1:], method="lower"))
-    # Backwards from the horizon: `ahead` is the time left, or the chance of reaching the horizon.
-    ahead, then, hazard = np.full(study.n, 1.0 - rmst), horizon, deaths.hazard(2.0 * len(times))
-    total = plain.weight * plain.y
-    later: Array = np.zeros(study.n)
-    for step in [*steps[::-1], -1]:
-        now, before = times[step] if step >= 0 else 0.0, deaths.hazard(2.0 * step + 1)
-        alive = np.exp(before - hazard)
-        ahead = alive * ahead + rmst * (then - now) * (1 + alive) / 2
-        weight = (place > step) * _inverse_chance(censoring.hazard(2.0 * step + 1))
-        # Summed by parts: each expectation counts by the weight that is lost after it.
-        followed_on = (place > step) * np.where(later > 0, later, plain.weight)
-        total += (rmst * now + ahead) * (weight - followed_on)
-        later, then, hazard = weight, now, before
-    return total

@@ -8,11 +8,11 @@ from ..arrays import Array
 from ..features.maps import Terms
 from ..intake.study import Study
 from . import regression
-from .dropout import Followed
+from .protocols import Followed
 
 
 @dataclass(frozen=True)
-class OutcomeModel:
+class OutcomeRegression:
     features: Terms
     coef: Array  # (1 + features, k)
     logistic: bool
@@ -29,23 +29,18 @@ class OutcomeModel:
         return mean.clip(*self.bounds)
 
 
-def fit(study: Study, followed: Followed, fold: Array) -> tuple[OutcomeModel, Array]:
-    """The model on all rows, and each row's (n, k) means with its fold left out of the fit.
-
-    A bounded outcome gets a logistic link. So does any with two values, so that recoding it
-    changes nothing.
-    """
+def fit(study: Study, followed: Followed, fold: Array) -> tuple[OutcomeRegression, Array]:
+    """The model on all rows, and each row's (n, k) means with its fold left out of the fit."""
     weight = study.weight * followed.weight
     seen = followed.y[weight > 0]
-    bounded = study.endpoint.kind != "continuous"
-    low, high = study.endpoint.bounds if bounded else (seen.min(), seen.max())
-    logistic = bounded or bool(high > low and ((seen == low) | (seen == high)).all())
-    origin, unit = (low, high - low) if logistic else (seen.mean(), seen.std() or 1.0)
+    span = study.endpoint.logistic_range(seen)
+    logistic = span is not None
+    origin, unit = (span[0], span[1] - span[0]) if span else (seen.mean(), seen.std() or 1.0)
     kind = regression.YesNo if logistic else regression.Response
     found = regression.fit(
         study.z, kind((followed.y - origin) / unit, weight, study.arm), study.k, fold
     )
-    model = OutcomeModel(
+    model = OutcomeRegression(
         found.features, found.coef, logistic, float(origin), float(unit), study.endpoint.bounds
     )
     return model, within_reach(model.from_linear(found.linear(study.z, fold)), seen)

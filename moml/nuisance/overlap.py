@@ -1,117 +1,246 @@
-"""Kinds of patient who practically never receive an arm."""
+"""Kinds of patient on whom an arm was practically never seen, as conditions that can be read."""
 
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..data.conditions import Question, Recorded, Region, inside, variables_of
+from ..intake.reader import Reader
 from ..intake.study import Study
+from ..outcomes.survival import TimeToEvent
+from .cox import Times
 from .propensity import shares
-from .regression import expit
+from .regions import Aim, Finder
 
-ROWS = 50_000  # of a study in random order, enough to find any gap that matters
+FLOOR = 0.01  # a smaller chance counts as never
+CHANCE_GAPS = 1000  # chance alone would give a gap in fewer than one of so many studies
+MOST_THIN = 3  # regions of low propensity for one arm; more could not be read
+LEAST_THIN = 0.005  # the smallest share of the patients in such a region, and never under ten
+STILL_ALIVE = 0.1  # if fewer outlive the follow-up of a region, there is little left to see
 
 
 @dataclass(frozen=True)
 class Gap:
-    """An arm is almost never given beyond a cut in one column."""
+    """A region in which an arm was practically never "given", or never "followed" to an outcome."""
 
-    column: int
-    arm: int
-    cut: float
-    above: bool
+    arm: int | None  # None: every arm
+    region: Region
+    cause: str
+    patients: int = 0  # how many of the fitted rows are in the region
 
-    def covers(self, z: Array) -> Array:
-        return z[:, self.column] > self.cut if self.above else z[:, self.column] < self.cut
+
+@dataclass(frozen=True)
+class ColumnLimits:
+    """The limits of a rule saved in format 1: cuts in design columns, and a logit's floor."""
+
+    cuts: tuple[tuple[int, int, float, bool], ...]  # the column, the arm, the cut, and if above it
+    logit: Array | None  # (1 + p, k)
+    floor: Array  # (k,)
+
+    def uses(self, p: int) -> Array:
+        cut = np.isin(np.arange(p), [one[0] for one in self.cuts])
+        return cut if self.logit is None else cut | self.logit[1:].any(axis=1)
+
+    def texts(self, reader: Reader) -> list[tuple[Any, str]]:
+        """Each arm's conditions for not being offered."""
+        found = [
+            (reader.labels[arm], f"{reader.names[column]} {'>' if above else '<'} {cut:.6g}")
+            for column, arm, cut, above in self.cuts
+        ]
+        floors = () if self.logit is None else zip(reader.labels, self.floor)
+        return found + [(arm, f"its propensity is below {floor:.2g}") for arm, floor in floors]
+
+    def allowed(self, x: Array, eligible: Array) -> Array:
+        allowed = eligible.copy()
+        for column, arm, cut, above in self.cuts:
+            allowed[:, arm] &= ~(x[:, column] > cut if above else x[:, column] < cut)
+        if self.logit is not None:
+            eta = np.where(allowed, x @ self.logit[1:] + self.logit[0], -1e300)
+            odds = np.exp(eta - eta.max(axis=1, keepdims=True))
+            allowed &= odds >= self.floor * odds.sum(axis=1, keepdims=True)
+        return allowed
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """Judges from the rule's columns which arms have been tried on patients like these."""
+    """The regions in which a rule does not offer an arm."""
 
-    gaps: tuple[Gap, ...]
-    logit: Array | None  # (1 + p, k)
-    floor: Array  # (k,) a smaller chance counts as never
+    limits: tuple[Gap, ...]
+    by_columns: ColumnLimits | None = None
 
-    def allowed(self, x: Array, eligible: Array) -> Array:
+    @property
+    def variables(self) -> list[str]:
+        return variables_of(limit.region for limit in self.limits)
+
+    def unknown(self, data: Recorded) -> Array:
+        """Where a gap leaves a limit undecided."""
+        asked = {one.question for limit in self.limits for one in limit.region}
+        return np.any([np.isnan(one.of(data[one.variable])) for one in asked], axis=0)
+
+    def allowed(self, data: Recorded, x: Array, eligible: Array) -> Array:
         """The eligible arms with overlap; all the eligible ones where none of them has it."""
-        allowed = eligible & ~in_gaps(self.gaps, x, len(self.floor))
-        if self.logit is not None:
-            eta = self.logit[1:].T @ x.T + self.logit[0, :, None]
-            eta[~allowed.T] = -1e300
-            odds = np.exp(eta - eta.max(axis=0))
-            allowed &= (odds >= self.floor[:, None] * odds.sum(axis=0)).T
-        elif not self.gaps:
+        if not self.limits and self.by_columns is None:
             return eligible
+        allowed = eligible & ~in_gaps(self.limits, data, *eligible.shape)
+        if self.by_columns is not None:
+            allowed = self.by_columns.allowed(x, allowed)
         return np.where(allowed.any(axis=1, keepdims=True), allowed, eligible)
 
 
-def in_gaps(gaps: tuple[Gap, ...], z: Array, k: int) -> Array:
-    covered = np.zeros((len(z), k), dtype=bool)
+def in_gaps(gaps: Iterable[Gap], data: Recorded, n: int, k: int) -> Array:
+    """(n, k) which patients are in a gap of which arm."""
+    covered = np.zeros((k, n), dtype=bool)
     for gap in gaps:
-        covered[:, gap.arm] |= gap.covers(z)
-    return covered
+        covered[slice(None) if gap.arm is None else gap.arm] |= inside(gap.region, data, n)
+    return covered.T
 
 
 def floors(study: Study) -> Array:
     """The chance below which an arm counts as never given: 1%, or a tenth of its share."""
-    return np.minimum(0.01, shares(study) / 10)
+    return np.minimum(FLOOR, shares(study) / 10)
 
 
-def find_gaps(study: Study) -> tuple[Gap, ...]:
-    """For each column, arm and direction, the clearest tail in which the arm is all but absent.
-
-    A tail counts if under twice the floor of its patients had the arm, and chance would leave
-    one so empty in fewer than one study in a thousand.
-    """
-    z, arm = study.z[:ROWS], study.arm[:ROWS]
-    share, rate = np.bincount(arm, minlength=study.k) / len(arm), 2 * floors(study)
-    needed, gaps = np.log(2000 * max(z.shape[1], 1) * study.k) + 1, []
-    # No tail can count unless it begins with a run that has at most one patient on the arm.
-    run = min(int(needed / -np.log1p(-share.max().clip(max=0.999))), len(z) - 1)
-    order = np.argsort(z.T, axis=1, kind="stable")
-    for above, ranked in ((False, order), (True, order[:, ::-1])):
-        counts = (arm[ranked[:, :run], None] == np.arange(study.k)).sum(axis=1)
-        for column, j in np.argwhere((counts <= 1) & (share > 0) & (share < 1)):
-            rows = ranked[column]
-            values, given = z[rows, column], np.cumsum(arm[rows] == j)
-            ends = np.flatnonzero((given <= rate[j] * np.arange(1, len(z) + 1))[:-1])
-            ends = ends[values[ends] != values[ends + 1]]
-            if not len(ends):
-                continue
-            evidence = _evidence(given[ends], ends + 1, share[j])
-            end = ends[evidence.argmax()]
-            clear = evidence.max() * _independent(study, rows[: end + 1]) > needed
-            if clear and _beyond_a_trend(values, arm[rows] == j, end + 1, rate[j]):
-                gaps.append(Gap(int(column), int(j), float(values[end : end + 2].mean()), above))
-    return tuple(gaps)
+def search_size(questions: int, k: int) -> int:
+    """How many rows of a study in random order are searched: enough for any gap that matters."""
+    return int(np.clip(2e7 / max(questions * k, 1), 5000, 50_000))
 
 
-def _evidence(given: Array, size: Array, share: float) -> Array:
-    """The binomial log likelihood ratio against the arm's overall share."""
-    rate = np.maximum(given / size, 1e-300)
-    return given * np.log(rate / share) + (size - given) * np.log((1 - rate) / (1 - share))
+class GapSearch:
+    """Finds a study's gaps. The variables that a rule may use are tried first, and alone."""
+
+    def __init__(
+        self, study: Study, asked: list[Question], data: Recorded, usable: Collection[str]
+    ) -> None:
+        self.study, self.floor = study, floors(study)
+        own = [one for one in asked if one.variable in usable]
+        lists = [own, asked] if len(own) < len(asked) else [own]
+        self.finders = [Finder(one, data) for one in lists if one]
+        self.usable = self.finders[:1] if own else []
+        self.questions = max(len(asked), 1)
+
+    def never_given(self, chance: Array) -> list[Gap]:
+        """Where an arm is all but absent, beyond what its smooth (n, k) propensity explains."""
+        study = self.study
+        return [
+            Gap(j, region, "given")
+            for j in range(study.k)
+            for region in self._absent(
+                study.arm == j, study.eligible[:, j], self.floor[j], chance[:, j]
+            )
+        ]
+
+    def thin(self, chance: Array, open_to: Array) -> list[Gap]:
+        """Where an arm's mean propensity is below the floor, among the (n, k) pairs still open."""
+        if not self.usable or self._assigned_by_cluster():
+            return []
+        return [
+            Gap(j, region, "given")
+            for j in range(self.study.k)
+            for region in islice(self._thin(j, chance[:, j], open_to[:, j]), MOST_THIN)
+        ]
+
+    def _thin(self, arm: int, chance: Array, rows: Array) -> Iterator[Region]:
+        floor, least = self.floor[arm], max(10, LEAST_THIN * len(chance))
+        # A box cannot follow a slanted edge, so it may take in some patients just above the floor.
+        wanted, low = Aim(chance, 3 * floor, floor), chance < floor
+
+        def accept(_: Region, members: Array, __: Array) -> bool:
+            given = np.sum(self.study.arm[members] == arm)
+            return low[members].sum() >= least and given <= 2 * floor * members.sum() + 1
+
+        return self.usable[0].regions(
+            rows, lambda left: wanted if low[left].sum() >= least else None, accept
+        )
+
+    def never_followed(self) -> list[Gap]:
+        """Where nobody has an outcome: on every arm alike, and then on one arm."""
+        study, seen, found = self.study, self.study.seen, []
+        rows = ~study.endpoint.ended(study.y, study.event)
+        for arm in (None, *range(study.k)):
+            on_arm = np.ones(study.n, dtype=bool) if arm is None else study.arm == arm
+            for region in list(self._absent(seen, rows & on_arm, FLOOR, None)):
+                members = self.finders[-1].within(region, on_arm)
+                rows = rows & ~members
+                if self._left_to_see(members):
+                    found.append(Gap(arm, region, "followed"))
+        return found
+
+    def _left_to_see(self, rows: Array) -> bool:
+        """False where no patient reaches the horizon because nearly all have had the event."""
+        study = self.study
+        if not isinstance(study.endpoint, TimeToEvent):
+            return True
+        died = study.endpoint.ended(study.y, study.event)[rows]
+        times = Times(1.0 * died, study.weight[rows], np.zeros(len(died), int), study.y[rows])
+        hazard = times.baseline(np.ones(len(died)), product_limit=False)[0][-1]
+        return bool(np.exp(-hazard[-1]) > STILL_ALIVE)
+
+    def _absent(
+        self, happened: Array, rows: Array, floor: float, expected: Array | None
+    ) -> Iterator[Region]:
+        """Regions in which under twice the floor had it happen, and chance is no explanation."""
+        hits, most = happened.astype(float), 2 * floor
+
+        def aim(left: Array) -> Aim | None:
+            if not 2 * most < (share := hits[left].sum() / max(left.sum(), 1)) < 1:
+                return None
+            # The rate at which a patient speaks neither for the floor nor for the share.
+            miss = np.log((1 - floor) / (1 - share))
+            return Aim(hits, miss / (miss + np.log(share / floor)), most)
+
+        def accept(region: Region, members: Array, left: Array) -> bool:
+            size, count = members.sum(), hits[members].sum()
+            if not 0 < size < left.sum() or count > most * size:
+                return False
+            # Each further condition is chosen among all questions, both ways, and some 20 cuts.
+            looks = 2 * CHANCE_GAPS * self.study.k * self.questions
+            needed = np.log(looks) + 1 + (len(region) - 1) * np.log(40 * self.questions)
+            evidence = _evidence(count, size, hits[left].mean()) * self._independent(members)
+            return evidence > needed and (
+                expected is None or self._beyond_a_trend(region, members, count, most, expected)
+            )
+
+        for finder in self.finders:
+            for region in finder.regions(rows, aim, accept):
+                yield region
+                rows = rows & ~finder.within(region, rows)
+
+    def _beyond_a_trend(
+        self, region: Region, members: Array, count: float, most: float, expected: Array
+    ) -> bool:
+        """Whether a region is a gap, and not just the thin end of a logistic trend.
+
+        It is if its patients are all alike in it, are many, or had far fewer than the trend has.
+        """
+        size, data = members.sum(), self.finders[0].data
+        answers = (one.question.of(data[one.question.variable])[members] for one in region)
+        if count + 3 <= most * size or 4 * size >= len(members) or not any(map(np.ptp, answers)):
+            return True
+        mean = np.clip(expected[members].mean(), 1e-12, 1 - 1e-12)
+        return bool(np.isnan(mean) or (count < mean * size and _evidence(count, size, mean) > 6))
+
+    def _independent(self, rows: Array) -> float:
+        """The share of these rows that were assigned apart from the rest of their cluster."""
+        study = self.study
+        if study.cluster is None:
+            return 1.0
+        return len(np.unique(study.cluster[rows] * study.k + study.arm[rows])) / rows.sum()
+
+    def _assigned_by_cluster(self) -> bool:
+        """Whether a few clusters each had one arm, so that a logit could tell them apart by luck."""
+        study = self.study
+        if study.cluster is None:
+            return False
+        clusters = len(np.unique(study.cluster))
+        few = clusters < 10 * study.k * len(study.groups)
+        return few and len(np.unique(study.cluster * study.k + study.arm)) == clusters
 
 
-def _beyond_a_trend(values: Array, received: Array, size: int, rate: float) -> bool:
-    """Whether the first rows are a gap, and not just the thin end of a logistic trend.
-
-    They are if they share one value, are many, or hold far fewer on the arm than the trend has.
-    """
-    given = received[:size].sum()
-    if values[0] == values[size - 1] or given + 3 <= rate * size or 4 * size >= len(values):
-        return True
-    design, beta = np.c_[np.ones(len(values)), (values - values.mean()) / values.std()], np.zeros(2)
-    for _ in range(8):
-        chance = expit(design @ beta)
-        information = (design.T * (chance * (1 - chance))) @ design + np.eye(2)
-        beta += np.linalg.solve(information, (received - chance) @ design - beta)
-    expected = chance[:size].mean()
-    return bool(given < expected * size and _evidence(given, np.array(size), expected) > 6)
-
-
-def _independent(study: Study, rows: Array) -> float:
-    """The share of these rows that were assigned apart from the rest of their cluster."""
-    if study.cluster is None:
-        return 1.0
-    return len(np.unique(study.cluster[rows] * study.k + study.arm[rows])) / len(rows)
+def _evidence(count: float, size: float, share: float) -> float:
+    """The binomial log likelihood ratio against a share."""
+    rate = max(count / size, 1e-300)
+    return count * np.log(rate / share) + (size - count) * np.log((1 - rate) / (1 - share))

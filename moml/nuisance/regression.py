@@ -54,7 +54,7 @@ def expit(eta: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Regression:
     features: Terms
     coef: Array  # (1 + features, k)
     by_fold: Array  # (folds, 1 + features, k), each without that fold
@@ -136,7 +136,7 @@ class Model:
         ]
 
 
-def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Fitted:
+def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Regression:
     """Choose terms and penalties on the first rows, then fit all rows and leave out each fold."""
     weight = response.weight
     response = replace(response, weight=weight * (weight.sum() / (weight @ weight)))
@@ -151,14 +151,19 @@ def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Fitt
         gram, pull = grams.sum(axis=0) + np.diag(ridge), moments.sum(axis=0) - ridge * beta
         start, beta = beta, beta + _solver(gram)(pull)
     left_out = [start + _solver(gram - g)(pull - m) for g, m in zip(grams, moments)]
-    return Fitted(model.features, model.by_arm(beta), model.by_arm(np.array(left_out)))
+    return Regression(model.features, model.by_arm(beta), model.by_arm(np.array(left_out)))
 
 
-def own_predictor(z: Array, response: Response, k: int) -> Array:
-    """(n,) each row's linear predictor at its own arm; 0 if there is nothing to fit."""
-    if not z.shape[1] or not response.y.any():
+def fit_if_any(z: Array, response: Response, k: int) -> Regression | None:
+    """The fit, or None if there are no covariates or no events."""
+    return fit(z, response, k) if z.shape[1] and response.y.any() else None
+
+
+def own_predictor(found: Regression | None, z: Array, arm: Array) -> Array:
+    """(n,) each row's linear predictor at its own arm; 0 if there was nothing to fit."""
+    if found is None:
         return np.zeros(len(z))
-    return fit(z, response, k).linear(z)[np.arange(len(z)), response.arm].clip(-30, 30)
+    return found.linear(z)[np.arange(len(z)), arm].clip(-30, 30)
 
 
 def _normal(design: Array, score: Array, information: Array) -> tuple[Array, Array]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
+from ..data.conditions import in_words
 from ..evaluation.refits import Refits
+from ..evaluation.value import Values
 from ..fitting.policy import Policy
 from ..learners.options import Gaussian
-from ..nuisance import dropout
 from ..render.numbers import count, number, percent
 
 METHODS = {
@@ -41,45 +44,77 @@ def title(policy: Policy) -> str:
 
 def measure(policy: Policy) -> str:
     """What a value is."""
-    endpoint = policy.reader.endpoint
-    return {
-        "continuous": "Mean outcome",
-        "binary": "Risk of the outcome",
-        "rmst": f"Restricted mean survival to {endpoint.horizon or 0:g}",
-        "survival": f"Chance of surviving to {endpoint.horizon or 0:g}",
-    }[endpoint.kind]
+    return policy.reader.endpoint.measure
 
 
 def outcome(policy: Policy) -> str:
-    reader = policy.reader
-    kind = {"continuous": "", "binary": " (yes/no)"}.get(reader.endpoint.kind)
-    kind = f", {measure(policy).lower()}" if kind is None else kind
-    return f"{reader.outcome}{kind}; {'higher' if policy.options.maximize else 'lower'} is better"
+    better = "higher" if policy.options.maximize else "lower"
+    return f"{policy.reader.endpoint.described(policy.reader.outcome)}; {better} is better"
+
+
+def uses(policy: Policy) -> str:
+    """All that a recommendation depends on."""
+    conditions = (one.expression.columns for one in policy.reader.eligibility.values())
+    limiting = dict.fromkeys([*policy.overlap.variables, *(n for c in conditions for n in c)])
+    if not limiting:
+        return listed(policy.selected) or "no covariate" + " in its scores" * bool(limits(policy))
+    scores = f"{listed(policy.selected)} in its scores, and " * bool(policy.selected)
+    return f"{scores}{listed(limiting)} in its limits"
+
+
+def limits(policy: Policy) -> list[str]:
+    """A sentence for each condition under which the rule holds an arm back."""
+    reader, older = policy.reader, policy.overlap.by_columns
+    found = [f"{arm} only if {text}." for arm, text in reader.conditions.items()]
+    barred: dict[Any, list[str]] = {}
+    for one in policy.overlap.limits:
+        text = f"{in_words(one.region)} ({count(one.patients)} patients)"
+        barred.setdefault(reader.labels[one.arm or 0], []).append(text)
+    for arm, text in older.texts(reader) if older else []:
+        barred.setdefault(arm, []).append(text)
+    found += [f"{arm} is not offered if {', or if '.join(texts)}." for arm, texts in barred.items()]
+    if barred and len({*barred, *reader.conditions}) == len(reader.labels):
+        found.append("An arm is offered after all to a patient who would have none.")
+    return found
+
+
+def single_arms(policy: Policy, values: Values | None) -> tuple[list[str], list[str]]:
+    """The names of the single arms' rows, and a note on those that do not cover everyone.
+
+    Without the values of the fitted rows, it marks every arm that has a limit.
+    """
+    limited = {*policy.reader.eligibility, *(one.arm for one in policy.overlap.limits)}
+    shares = ""
+    if values is not None and (part := np.flatnonzero(values.covered < 1).tolist()):
+        limited = set(part)
+        shares = f" ({', '.join(f'{policy.arms[j]} {percent(values.covered[j])}' for j in part)})"
+    names = [f"All {arm}{'*' * (j in limited)}" for j, arm in enumerate(policy.arms)]
+    note = f"* Only the patients who may have that arm{shares}; the rest follow the rule."
+    return names, [note] * bool(limited)
 
 
 def arms(policy: Policy) -> str:
     return f"{len(policy.reader.labels)} arms (column {policy.reader.treatment})"
 
 
-def study(policy: Policy, training: Refits) -> tuple[tuple[str, str], ...]:
+def study(policy: Policy, refits: Refits) -> tuple[tuple[str, str], ...]:
     """The lines that say what was fitted."""
-    reader, account = policy.reader, training.account
+    reader, account = policy.reader, refits.account
     dropped = [f"{name} ({reason})" for name, reason in account.dropped_columns.items()]
     lines = {
         "Outcome": outcome(policy),
-        "Design": _design(policy, training),
-        "Patients": patients(training),
+        "Design": _design(policy, refits),
+        "Patients": patients(refits),
         "Rule from": "" if reader.terms == account.dot else listed(reader.terms) or "no covariate",
         "Adjusted": listed(reader.adjust_terms),
         "Dot means": listed(account.dot, 100),
         "Left out": listed(dropped),
-        "Eligible": "; ".join(f"{arm} if {text}" for arm, text in reader.conditions.items()),
     }
     return tuple((name, text) for name, text in lines.items() if text)
 
 
-def _design(policy: Policy, training: Refits) -> str:
-    reader, study = policy.reader, training.prepared.study
+def _design(policy: Policy, refits: Refits) -> str:
+    reader, study = policy.reader, refits.prepared.study
     if reader.propensity_kind == "estimated" and len(study.assignment):
         terms = listed(dict.fromkeys(reader.z_terms[j] for j in study.assignment))
         terms = "all the covariates" if len(study.assignment) == study.z.shape[1] > 3 else terms
@@ -96,8 +131,8 @@ def _design(policy: Policy, training: Refits) -> str:
     return "; ".join(parts)
 
 
-def patients(training: Refits) -> str:
-    account = training.account
+def patients(refits: Refits) -> str:
+    account = refits.account
 
     def by_column(counts: dict[str, int]) -> str:
         return listed(f"{name} {count(n)}" for name, n in counts.items())
@@ -112,9 +147,9 @@ def patients(training: Refits) -> str:
         parts.append(f"{count(account.zero_weights)} with weight 0 left out")
     if account.imputed_by_column:
         parts.append(f"imputed {by_column(account.imputed_by_column)}")
-    if unknown := (~dropout.known(training.prepared.study)).sum():
-        state = "missing outcomes" if training.prepared.study.event is None else "censored patients"
-        parts.append(f"{count(unknown)} {state} weighted for")
+    study = refits.prepared.study
+    if unknown := (~study.seen).sum():
+        parts.append(f"{count(unknown)} {study.endpoint.unknown_name} weighted for")
     return "; ".join(parts)
 
 
@@ -122,7 +157,7 @@ def shape(policy: Policy) -> str:
     """What kind of function the rule is."""
     kernel = policy.options.kernel
     if kernel == "auto":
-        parts = [f"{row['kernel']} {percent(row['weight'])}" for row in policy.learned.chosen]
+        parts = [f"{row['kernel']} {percent(row['weight'])}" for row in policy.tuned.chosen]
         return f"Chosen on held-out patients: {', '.join(parts)}"
     if isinstance(kernel, Gaussian):
         return "Gaussian kernel" + " with a weight per covariate" * kernel.weighted
@@ -130,7 +165,7 @@ def shape(policy: Policy) -> str:
 
 
 def settings(policy: Policy) -> str:
-    options, chosen = policy.options, policy.learned.chosen[0]
+    options, chosen = policy.options, policy.tuned.chosen[0]
     parts = []
     if options.method != "qlearning":
         rewards = {

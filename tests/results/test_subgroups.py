@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 
 from moml import MomlError, datasets, load, moml
-from moml.results.reports.tree import _round_cut
+from moml.learners.imitation import round_cut
 
 
 def study(n=900, seed=0):
@@ -154,8 +154,8 @@ def test_rounding_a_cut_moves_few_patients():
     for _ in range(200):
         values = (rng.normal(size=400) + rng.normal(scale=5)) * 10 ** rng.uniform(-12, 12)
         left = int(rng.integers(8, 392))
-        assert abs((values <= _round_cut(values, left)).sum() - left) <= 2
-    assert _round_cut(np.array([63.0, 65, 65, 66, 70]), 3) == 65
+        assert abs((values <= round_cut(values, left)).sum() - left) <= 2
+    assert round_cut(np.array([63.0, 65, 65, 66, 70]), 3) == 65
 
 
 def test_labels_stay_text_and_saved_rules_refuse(plain, tmp_path):

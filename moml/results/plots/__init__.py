@@ -8,8 +8,11 @@ from matplotlib.axes import Axes
 
 from ...arguments import choice
 from ...errors import MomlError
-from ..fit import Fit
-from . import evidence, fitting, patients
+from .. import describe
+from ..analysis import Analysis
+from . import evidence, fitting, patients, style
+
+MOST_LIMITS = 5
 
 KINDS: dict[str, Callable[..., Axes]] = {
     "value": evidence.value,
@@ -24,7 +27,7 @@ KINDS: dict[str, Callable[..., Axes]] = {
 }
 
 
-def draw(fit: Fit, kind: str, ax: Axes | None, options: Mapping[str, Any]) -> Axes:
+def draw(fit: Analysis, kind: str, ax: Axes | None, options: Mapping[str, Any]) -> Axes:
     """Check the arguments of `Result.plot`, and draw."""
     plot = KINDS[choice("kind", kind, tuple(KINDS))]
     if ax is not None and not isinstance(ax, Axes):
@@ -37,6 +40,15 @@ def draw(fit: Fit, kind: str, ax: Axes | None, options: Mapping[str, Any]) -> Ax
         takes = ", ".join(f"{one}=" for one in known) or "no options"
         raise MomlError(f"plot({kind!r}) has no option {name}=. It takes {takes}.")
     ax = plot(fit, ax, **options)
-    if kind in ("rule", "coef", "path") and not fit.selected:
-        ax.set_title("The rule uses no covariate", loc="left", fontsize="medium")
+    limits = describe.limits(fit.policy)
+    if kind in ("rule", "coef", "path") and not fit.policy.selected:
+        subject = "The scores use" if limits else "The rule uses"
+        ax.set_title(f"{subject} no covariate", loc="left", fontsize="medium")
+    if kind in ("rule", "coef", "simplex") and limits:
+        more = ["See limits() for the rest."] * (len(limits) > MOST_LIMITS)
+        lines = [style.plain(line, 70) for line in (*limits[:MOST_LIMITS], *more)]
+        ax.annotate(
+            "\n".join(lines), (0.5, 0), (0, -4), xycoords=ax.xaxis.label,
+            textcoords="offset points", ha="center", va="top", fontsize="small",
+        )  # fmt: skip
     return ax

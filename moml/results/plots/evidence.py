@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 
 from ...render.numbers import formatter
 from .. import describe
-from ..fit import Fit
+from ..analysis import Analysis
+from ..valuing import Valuing
 from . import style
 from .style import FAINT, INK, plain
 
@@ -18,7 +19,7 @@ MOST_COVARIATES = 15
 
 
 def value(
-    fit: Fit,
+    fit: Analysis,
     ax: Axes | None,
     *,
     new: Any = None,
@@ -26,14 +27,15 @@ def value(
     level: float = 0.95,
     propensity: Any = None,
     against: Mapping[str, Any] | None = None,
-    repeats: int = 1,
+    repeats: int | None = None,
 ) -> Axes:
     """The rule beside each rival. Gains are written out, as the intervals drawn are not paired."""
-    table = fit.value(
-        new, estimator, level, propensity=propensity, against=against, repeats=repeats
+    table = Valuing(fit, estimator, against).table(new, level, propensity, repeats)
+    policy, k = fit.policy, len(fit.policy.arms)
+    arms, notes = describe.single_arms(
+        policy, fit.values(estimator, repeats) if new is None else None
     )
-    policy, k = fit._policy, len(fit._policy.arms)
-    names = ["Rule", "As observed", *(f"All {arm}" for arm in policy.arms), *table.index[2 + k :]]
+    names = ["Rule", "As observed", *arms, *table.index[2 + k :]]
     ax = ax or style.new_axes(style.height_for(names))
     ax.axvline(table.estimate.iloc[0], color=FAINT, lw=1, ls="--")
     for i, row in enumerate(table.itertuples()):
@@ -53,24 +55,25 @@ def value(
     side.spines["right"].set_visible(False)
     measure = describe.measure(policy) + " net of cost" * ("cost" in table)
     where = "out of sample" if new is None else "in the new study"
-    ax.set_xlabel(f"{plain(f'{measure}, {where} ({interval})', 50)}\n{plain(_outcome(fit), 50)}")
+    lines = [f"{measure}, {where} ({interval})", _outcome(fit), *notes]
+    ax.set_xlabel("\n".join(plain(line, 50) for line in lines))
     ax.locator_params(axis="x", nbins=5)
     return ax
 
 
-def _outcome(fit: Fit) -> str:
-    better = "higher" if fit._policy.options.maximize else "lower"
-    return f"{fit._policy.reader.outcome}: {better} is better"
+def _outcome(fit: Analysis) -> str:
+    better = "higher" if fit.policy.options.maximize else "lower"
+    return f"{fit.policy.reader.outcome}: {better} is better"
 
 
-def overlap(fit: Fit, ax: Axes | None) -> Axes:
+def overlap(fit: Analysis, ax: Axes | None) -> Axes:
     """Each arm's propensity among those who had it and those who did not."""
-    training, reader = fit._training, fit._policy.reader
+    refits, reader = fit.refits, fit.policy.reader
     if ax is None:
         height = max(style.height_for(reader.labels, 0.45), _balance_height(fit))
         ax, beside = style.new_axes(height, panels=2, width=12)
         balance(fit, beside)
-    chances, arm = training.assignment.probabilities, training.prepared.study.arm
+    chances, arm = refits.allocation.probabilities, refits.prepared.study.arm
     for j, chance in enumerate(chances.T):
         style.spread(ax, j - 0.17, chance[arm == j], j)
         style.spread(ax, j + 0.17, chance[arm != j], j, filled=False)
@@ -89,15 +92,15 @@ def _filled_legend(ax: Axes, filled: str, hollow: str) -> Legend:
     )  # fmt: skip
 
 
-def _balance_height(fit: Fit) -> float:
-    reader = fit._policy.reader
+def _balance_height(fit: Analysis) -> float:
+    reader = fit.policy.reader
     rows = style.height_for(reader.z_names[:MOST_COVARIATES], 0.09 * min(len(reader.labels), 6))
     return max(rows, style.height_for(reader.labels) * 0.8)
 
 
-def balance(fit: Fit, ax: Axes | None) -> Axes:
+def balance(fit: Analysis, ax: Axes | None) -> Axes:
     """Each arm's standardised differences from all patients, for the least balanced columns."""
-    reader, table = fit._policy.reader, fit.propensity.balance()
+    reader, table = fit.policy.reader, fit.propensity.balance()
     k, names = len(reader.labels), np.array(reader.z_names, dtype=object)
     before, after = (table[name].to_numpy().reshape(k, -1) for name in ("before", "after"))
     shown = np.argsort(-np.abs([*before, *after]).max(axis=0), kind="stable")[:MOST_COVARIATES]

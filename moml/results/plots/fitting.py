@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 
 from ...arrays import Array
 from ...errors import MomlError
-from ..fit import Fit
+from ..analysis import Analysis
 from . import style
 from .style import FAINT, INK, plain
 
@@ -16,16 +16,16 @@ MOST_NAMED = 10
 PENALTY = "Penalty, lam"
 
 
-def _scale(fit: Fit) -> tuple[Array, str]:
+def _scale(fit: Analysis) -> tuple[Array, str]:
     """What makes coefficients comparable: the columns' SDs, which a saved rule does not hold."""
-    if fit._fitted is None:
-        return np.ones((len(fit._policy.reader.names), 1)), "per unit"
-    return fit._fitted.prepared.study.x.std(axis=0)[:, None], "per SD"
+    if fit.fitted is None:
+        return np.ones((len(fit.policy.reader.names), 1)), "per unit"
+    return fit.fitted.prepared.study.x.std(axis=0)[:, None], "per SD"
 
 
-def coef(fit: Fit, ax: Axes | None) -> Axes:
+def coef(fit: Analysis, ax: Axes | None) -> Axes:
     """Each arm's coefficient on the columns with the largest."""
-    table, reader, (scale, unit) = fit.coef().iloc[1:], fit._policy.reader, _scale(fit)
+    table, reader, (scale, unit) = fit.coef().iloc[1:], fit.policy.reader, _scale(fit)
     values, k = table.to_numpy() * scale, len(reader.labels)
     sizes = np.abs(values).max(axis=1)
     shown = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes) or None][:MOST_COEFFICIENTS]
@@ -45,21 +45,21 @@ def coef(fit: Fit, ax: Axes | None) -> Axes:
     return ax
 
 
-def path(fit: Fit, ax: Axes | None) -> Axes:
+def path(fit: Analysis, ax: Axes | None) -> Axes:
     """The size of each term's coefficients along the penalty, averaged over the tuning folds."""
-    policy = fit._policy
-    if len(policy.learned.path) < 2:
+    policy = fit.policy
+    if len(policy.tuned.path) < 2:
         raise MomlError(
             "This fit has no coefficient path. That needs kernel='linear', a smooth loss with "
             "method='moml' or 'qlearning', and more than one lam. Try plot('tuning')."
         )
-    lams, (scale, unit), terms = sorted(policy.learned.path), _scale(fit), policy.reader.terms
-    squares = [((policy.learned.path[lam][1:] * scale) ** 2).mean(axis=1) for lam in lams]
+    lams, (scale, unit), terms = sorted(policy.tuned.path), _scale(fit), policy.reader.terms
+    squares = [((policy.tuned.path[lam][1:] * scale) ** 2).mean(axis=1) for lam in lams]
     sizes = np.sqrt([np.bincount(policy.reader.groups, one) for one in squares]).T
     ax = ax or style.new_axes()
-    chosen = policy.learned.chosen[0]["lam"]
+    chosen = policy.tuned.chosen[0]["lam"]
     order = np.lexsort((-sizes[:, 0], -sizes[:, lams.index(chosen)]))
-    named = [j for j in order if terms[j] in fit.selected][:MOST_NAMED]
+    named = [j for j in order if terms[j] in fit.policy.selected][:MOST_NAMED]
     rest = ax.plot(lams, np.delete(sizes, named, axis=0).T, color=FAINT, lw=0.8)
     lines = [
         ax.plot(lams, sizes[j], marker=marker, ms=5, color=shade)[0]
@@ -78,9 +78,9 @@ def _shades(count: int) -> Array:
     return colormaps["viridis"](np.linspace(0, 0.8, count))
 
 
-def tuning(fit: Fit, ax: Axes | None) -> Axes:
+def tuning(fit: Analysis, ax: Axes | None) -> Axes:
     """The held-out score along the penalty, with a line for each kernel and loss."""
-    options, table = fit._policy.options, fit.tuning
+    options, table = fit.policy.options, fit.tuning()
     if table.score.isna().all():
         raise MomlError("Nothing was tuned, as there was one loss and one lam. Leave lam= out.")
     varying = [name for name in ("kernel", "loss") if table[name].nunique() > 1] or ["loss"]

@@ -9,13 +9,14 @@ from matplotlib.patches import Patch
 
 from ...arguments import choice
 from ...arrays import Array
-from ...data.table import Labels, Values, as_frame, as_labels, gaps
+from ...data.table import Labels, Table, Values, as_frame, as_labels, gaps
 from ...errors import MomlError
 from ...fitting.policy import Patients, Policy
 from ...intake import recorded
 from ...optimise.losses import simplex as simplex_vertices
 from ...render.numbers import count
-from ..fit import Fit
+from ..analysis import Analysis
+from ..recommender import Recommender
 from . import style
 from .style import FAINT, INK, plain
 
@@ -24,9 +25,9 @@ MOST_ROWS = 50_000  # for histograms and quantiles
 HATCHES = ("", "///", "...", "xxx", "\\\\\\")  # tell apart the bars of arms that share a colour
 
 
-def _sample(fit: Fit, new: Any, size: int) -> tuple[pd.DataFrame, int]:
+def _sample(fit: Analysis, new: Any, size: int) -> tuple[pd.DataFrame, int]:
     """At most so many random rows, and how many there are in all."""
-    frame = fit._training.frame if new is None else as_frame(new, "new")
+    frame = fit.refits.frame if new is None else as_frame(new, "new")
     return frame.sample(size, random_state=0) if len(frame) > size else frame, len(frame)
 
 
@@ -50,14 +51,14 @@ def _count(ax: Axes, shown: int, sampled: int, total: int) -> None:
         ax.set_title("; ".join(parts), loc="left", fontsize="small")
 
 
-def rule(fit: Fit, ax: Axes | None, *, covariates: Any = None, new: Any = None) -> Axes:
+def rule(fit: Analysis, ax: Axes | None, *, covariates: Any = None, new: Any = None) -> Axes:
     """Patients by recommended arm, over the covariates that matter most unless some are named."""
-    policy, (sample, total) = fit._policy, _sample(fit, new, MOST_ROWS)
+    policy, (sample, total) = fit.policy, _sample(fit, new, MOST_ROWS)
     frame, patients, chosen = _recommended(policy, sample)
     names = _important(policy, patients) if covariates is None else recorded.listed(covariates)
     if len(names) > 2:
         raise MomlError(f"covariates= names {len(names)} columns. Give one or two.")
-    data, sampled = recorded.read(policy.reader, frame, names), len(sample)
+    data, sampled = recorded.read(policy.reader, Table(frame), names), len(sample)
     drawn = (chosen >= 0) & ~np.any([gaps(values) for values in data.values()], axis=0)
     if len(data) == 2 and sampled > MOST_POINTS:
         keep = np.random.default_rng(0).permutation(sampled) < MOST_POINTS
@@ -83,7 +84,7 @@ def _new_axes(policy: Policy, height: float = style.HEIGHT) -> Axes:
 
 def _important(policy: Policy, patients: Patients) -> list[str]:
     """The one or two variables whose shuffling changes the most recommendations."""
-    rule, x = policy.learned.rule, policy.x(patients)[:1000]
+    rule, x = policy.tuned.rule, policy.x(patients)[:1000]
     columns, used = recorded.columns_of(policy.reader.encodings[0]), rule.uses(x.shape[1])
     shuffled, best = np.random.default_rng(0).permutation(x), rule.scores(x).argmax(axis=1)
     changed = {
@@ -91,7 +92,11 @@ def _important(policy: Policy, patients: Patients) -> list[str]:
         for name, own in columns.items()
         if used[own].any()
     }
-    return sorted(changed, key=lambda name: -changed[name])[:2] or list(columns)[:1]
+    return (
+        sorted(changed, key=lambda name: -changed[name])[:2]
+        or policy.overlap.variables[:2]
+        or list(columns)[:1]
+    )
 
 
 def _discrete(values: Values) -> Values:
@@ -149,21 +154,28 @@ def _histogram(ax: Axes, policy: Policy, values: Values, chosen: Array) -> None:
 
 
 def ratio(
-    fit: Fit, ax: Axes | None, *, new: Any = None, reference: Any = None, scale: str | None = None
+    fit: Analysis,
+    ax: Axes | None,
+    *,
+    new: Any = None,
+    reference: Any = None,
+    scale: str | None = None,
 ) -> Axes:
     """Ratios to the reference arm over patients; by default, contrasts if any is undefined."""
     policy, column, (frame, total) = (
-        fit._policy,
-        fit._reference(reference),
+        fit.policy,
+        fit.reference(reference),
         _sample(fit, new, MOST_ROWS),
     )
     if scale is None:
-        by_means = policy.ratios == "means" and not (fit.expected_outcome(frame) <= 0).any(
-            axis=None
-        )
+        by_means = policy.ratios == "means" and not (
+            Recommender(fit).expected_outcome(frame) <= 0
+        ).any(axis=None)
         scale = "ratio" if by_means or policy.ratios == "theorem" else "contrast"
     is_ratio = choice("scale", scale, ("ratio", "contrast")) == "ratio"
-    effects = (fit.reward_ratio if is_ratio else fit.contrast)(frame, reference).to_numpy()
+    effects = (Recommender.reward_ratio if is_ratio else Recommender.contrast)(
+        Recommender(fit), frame, reference
+    ).to_numpy()
     others = [j for j in range(len(policy.arms)) if j != column]
     drawn = np.isfinite(effects[:, others]).any(axis=1)
     _require(drawn)
@@ -183,9 +195,9 @@ def ratio(
     return ax
 
 
-def simplex(fit: Fit, ax: Axes | None, *, new: Any = None) -> Axes:
+def simplex(fit: Analysis, ax: Axes | None, *, new: Any = None) -> Axes:
     """Each patient's f(x) among the arms' vertices: exact up to three arms, else projected."""
-    policy, k = fit._policy, len(fit._policy.arms)
+    policy, k = fit.policy, len(fit.policy.arms)
     sample, total = _sample(fit, new, MOST_ROWS if k == 2 else MOST_POINTS)
     _, patients, chosen = _recommended(policy, sample)
     _require(chosen >= 0)

@@ -12,8 +12,10 @@ from ...arguments import choice, whole
 from ...arrays import Array
 from ...errors import MomlError
 from ...evaluation.crossfit import HeldOut, cross_fit
+from ...evaluation.evidence import ESTIMATORS, Evidence
+from ...evaluation.learning import Recommended
 from ...evaluation.refits import Refits
-from ...evaluation.value import ESTIMATORS, Evidence, Values, averaged, evaluate
+from ...evaluation.value import Values, averaged, evaluate
 from ...fitting.prepared import split
 from ...intake.arms import positions
 from ...intake.study import Study
@@ -21,7 +23,8 @@ from ...parallel import working
 from ...render.document import Displayed, Document, Table
 from ...render.numbers import count, formatter, percent
 from .. import describe
-from ..fit import Fit
+from ..analysis import Analysis
+from ..recommender import Recommender, analysis_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,16 +93,21 @@ class Comparison(Displayed):
 class _Entry:
     """A fit, with the way from its own numbering of rows and arms to the one that all share."""
 
-    training: Refits
+    fitted: Refits
     rows: Array  # (n,) its row for each shared row
     arms: Array  # (k,) the shared number of each of its arms
 
     def shared(self, choices: Array) -> Array:
         return self.arms[choices[..., self.rows]]
 
+    def recommended(self, held: HeldOut) -> Recommended:
+        own = self.fitted.recommended(held)
+        scored, refits, final = map(self.shared, (own.scored, own.refits, own.final))
+        return Recommended(scored, refits, final, own.untailored[self.rows], own.searched)
+
 
 def compare(
-    fits: Mapping[Any, Fit],
+    fits: Mapping[Any, Recommender],
     repeats: int = 5,
     *,
     estimator: str = "doubly_robust",
@@ -141,25 +149,30 @@ def compare(
     """
     estimator = choice("estimator", estimator, ESTIMATORS)
     repeats = whole("repeats", repeats, 1, 1000)
-    _check(fits)
+    return _compared(_analyses(fits), repeats, estimator, n_jobs)
+
+
+def _compared(
+    fits: Mapping[Any, Analysis], repeats: int, estimator: str, n_jobs: int | None
+) -> Comparison:
     names = list(fits)
-    judge = max(names, key=lambda name: _adjustment(fits[name]._training.prepared.study))
+    judge = max(names, key=lambda name: _adjustment(fits[name].refits.prepared.study))
     entries = [_entry(fits, name, judge) for name in names]
-    policy, training = fits[judge]._policy, fits[judge]._training
-    folds = [split(training.prepared.study, policy.options.cv, r) for r in range(repeats)]
+    policy, fitted = fits[judge].policy, fits[judge].refits
+    folds = [split(fitted.prepared.study, policy.options.cv, r) for r in range(repeats)]
     if n_jobs is None:
-        n_jobs = next((one.training.n_jobs for one in entries if one.training.n_jobs), None)
-    with working(n_jobs, training.progress):
+        n_jobs = next((one.fitted.n_jobs for one in entries if one.fitted.n_jobs), None)
+    with working(n_jobs, fitted.progress):
         refits = _refit(entries, folds)
         scored = [
-            _score(training.evidence(helds[names.index(judge)]), entries, helds, fold, estimator)
+            _score(fitted.evidence(helds[names.index(judge)], estimator), entries, helds, fold)
             for helds, fold in zip(refits, folds)
         ]
     inside, outside = np.array([one[0] for one in scored]), [one[1] for one in scored]
     values = [averaged(repeated) for repeated in zip(*outside)]
     index = pd.Index(names, name="fit", tupleize_cols=False)
-    k, n = training.prepared.study.k, training.prepared.study.n
-    shares = [np.bincount(one.shared(one.training.choice), minlength=k) / n for one in entries]
+    k, n = fitted.prepared.study.k, fitted.prepared.study.n
+    shares = [np.bincount(one.shared(one.fitted.choice), minlength=k) / n for one in entries]
     net = " net of cost" * bool(policy.reader.cost.any())
     return Comparison(
         _table(inside, outside, values).set_axis(index),
@@ -170,26 +183,27 @@ def compare(
     )
 
 
-def _check(fits: Any) -> None:
+def _analyses(fits: Any) -> dict[Any, Analysis]:
     if not isinstance(fits, Mapping) or not fits:
         raise MomlError("compare() takes names and fits, as in {'linear': fit, 'kernel': other}.")
     for name, fit in fits.items():
-        if not isinstance(fit, Fit):
+        if not isinstance(fit, Recommender):
             raise MomlError(f"{name!r} is a {type(fit).__name__}. Give a result of moml().")
-        if fit._fitted is None:
+        if analysis_of(fit).fitted is None:
             raise MomlError(
                 f"{name!r} is a saved rule, which does not hold the rows that compare() refits "
-                "on. Fit it again, or pass its recommendations to value(against=)."
+                "on. Analysis it again, or pass its recommendations to value(against=)."
             )
+    return {name: analysis_of(fit) for name, fit in fits.items()}
 
 
 def _adjustment(study: Study) -> tuple[bool, int, int]:
     return study.known is not None, len(study.assignment), study.z.shape[1]
 
 
-def _entry(fits: Mapping[Any, Fit], name: Any, judge: Any) -> _Entry:
+def _entry(fits: Mapping[Any, Analysis], name: Any, judge: Any) -> _Entry:
     """Match a fit's rows and arms to the judge's, if the two answer one question on one study."""
-    own, base = fits[name]._training, fits[judge]._training
+    own, base = fits[name].refits, fits[judge].refits
     pair, labels = f"{name!r} and {judge!r}", base.prepared.study.labels
     if own.prepared.study.n != base.prepared.study.n:
         raise MomlError(
@@ -199,7 +213,7 @@ def _entry(fits: Mapping[Any, Fit], name: Any, judge: Any) -> _Entry:
         )
     if set(own.prepared.study.labels) != set(labels):
         raise MomlError(
-            f"{pair} have different arms: {own.prepared.study.labels} and {labels}. Fit both with "
+            f"{pair} have different arms: {own.prepared.study.labels} and {labels}. Analysis both with "
             "the same treatment column."
         )
     try:
@@ -224,7 +238,7 @@ def _entry(fits: Mapping[Any, Fit], name: Any, judge: Any) -> _Entry:
     }
     for what in (what for what, agree in same.items() if not agree):
         raise MomlError(
-            f"{pair} differ in {what}, so their values are not comparable. Fit both alike; or, "
+            f"{pair} differ in {what}, so their values are not comparable. Analysis both alike; or, "
             "to score one rule on the other's terms, use value(against=)."
         )
     return _Entry(own, rows, arms)
@@ -238,19 +252,19 @@ def _refit(entries: list[_Entry], folds: list[Array]) -> list[list[HeldOut]]:
     """Repeats by fits. A split that a fit already made for its own value is not made again."""
     found, jobs = {}, {}
     for i, entry in enumerate(entries):
-        training, back = entry.training, np.argsort(entry.rows)
+        fitted, back = entry.fitted, np.argsort(entry.rows)
         for r, fold in enumerate(folds):
-            kept = training._splits[r : r + 1]
+            kept = fitted.made[r : r + 1]
             if kept and np.array_equal(kept[0].fold, fold[back]):
                 found[r, i] = kept[0]
             else:
-                jobs[r, i] = training.procedure, training.prepared, fold[back]
+                jobs[r, i] = fitted.procedure, fitted.prepared, fold[back]
     found |= zip(jobs, cross_fit(list(jobs.values())))
     return [[found[r, i] for i in range(len(entries))] for r in range(len(folds))]
 
 
 def _score(
-    evidence: Evidence, entries: list[_Entry], helds: list[HeldOut], fold: Array, estimator: str
+    evidence: Evidence, entries: list[_Entry], helds: list[HeldOut], fold: Array
 ) -> tuple[Array, list[Values]]:
     """One split: each fit's training value, and its validation values with the fits as rivals."""
     study, inside = evidence.prepared.study, np.zeros(len(entries))
@@ -260,19 +274,10 @@ def _score(
             evidence.prepared, study=replace(study, weight=study.weight * (fold != f))
         )
         seen = replace(evidence, prepared=prepared)
-        inside += [seen.estimate(one[f], estimator).value for one in choices]
-    rivals = {f"fit {i}": one[fold, np.arange(study.n)] for i, one in enumerate(choices)}
-    outside = [
-        evaluate(
-            evidence,
-            own,
-            estimator,
-            rivals,
-            [*refits, entry.shared(entry.training.choice)],
-            entry.training.searched,
-        )
-        for own, refits, entry in zip(rivals.values(), choices, entries)
-    ]
+        inside += [seen.estimate(one[f]).value for one in choices]
+    rules = [entry.recommended(held) for entry, held in zip(entries, helds)]
+    rivals = {f"fit {i}": rule.scored for i, rule in enumerate(rules)}
+    outside = [evaluate(evidence, rule, rivals) for rule in rules]
     return inside / (fold.max() + 1), outside
 
 
@@ -302,22 +307,27 @@ def _differences(names: list[Any], values: list[Values]) -> pd.DataFrame:
 
 
 def _notes(
-    fits: Mapping[Any, Fit], judge: Any, values: Values, refits: list[list[HeldOut]], estimator: str
+    fits: Mapping[Any, Analysis],
+    judge: Any,
+    values: Values,
+    refits: list[list[HeldOut]],
+    estimator: str,
 ) -> tuple[str, ...]:
-    policy, table = fits[judge]._policy, values.table(0.95).iloc[: -len(fits)]
-    best = 2 + int(np.argmax(policy.options.sign * table.estimate.iloc[2:]))
+    policy, table = fits[judge].policy, values.table(0.95).iloc[: -len(fits)]
+    best = values.best_arm(policy.options.sign)
+    whom = ", for those who may have it" * bool(values.covered[best] < 1)
     show = formatter(table.se.iloc[:1], 2)
     splits = f"Mean (SD) over {len(refits)} splits" if len(refits) > 1 else "One split"
     notes = [
         f"Outcome: {describe.outcome(policy)}.",
         f"As observed: {show(table.estimate.iloc[1])}. Best single arm, "
-        f"{policy.reader.labels[best - 2]}: {show(table.estimate.iloc[best])}.",
+        f"{policy.reader.labels[best]}{whom}: {show(table.estimate.iloc[2 + best])}.",
         f"{splits} of {count(fits[judge].nobs)} patients into {policy.options.cv} folds. Training "
         "values flatter a rule: judge it by the validation value and its interval.",
         f"All have the {'inverse-probability' if estimator == 'ipw' else 'doubly robust'} scores "
         f"of the fit named {judge}.",
     ]
     for name, helds in zip(fits, zip(*refits)):
-        if not (fits[name].converged and all(held.converged for held in helds)):
+        if not (fits[name].policy.tuned.converged and all(held.converged for held in helds)):
             notes.append(f"{name}: the fit or a refit did NOT CONVERGE.")
     return tuple(notes)

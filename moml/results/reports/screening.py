@@ -15,7 +15,7 @@ from ...formula.expression import bind
 from ...formula.scope import caller_scope
 from ...formula.syntax import parse, split
 from ...formula.terms import expand, leaves
-from ...intake.outcome import bind_outcome, left_side
+from ...outcomes.left import bind_outcome, left_side
 from ...render import document
 from ...render.numbers import count, formatter, p_value, percent
 

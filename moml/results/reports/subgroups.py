@@ -8,20 +8,22 @@ import pandas as pd
 
 from ...arrays import Array
 from ...data.table import Labels, Values, as_labels, gaps
-from ...evaluation.value import Evidence
+from ...data.table import Table as Columns
+from ...evaluation.evidence import Evidence
+from ...evaluation.uncertainty import sampling
 from ...intake import recorded
-from ...nuisance.dropout import Followed
+from ...nuisance.protocols import Followed
 from ...render.document import Displayed, Document, Table
 from ...render.numbers import MISSING, count, formatter, percent
 from .. import describe
-from ..fit import Fit
+from ..analysis import Analysis
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Subgroups(Displayed):
     """What `Result.subgroups` returns. It prints as text, HTML or LaTeX."""
 
-    _fit: Fit
+    _fit: Analysis
     _baseline: pd.DataFrame
     _outcomes: pd.DataFrame
 
@@ -46,8 +48,8 @@ class Subgroups(Displayed):
         return Document("Who gets what", (self._baseline_table(), self._outcome_table()))
 
     def _baseline_table(self) -> Table:
-        policy, training = self._fit._policy, self._fit._training
-        sizes = np.bincount(training.choice, minlength=len(policy.arms))
+        policy, refits = self._fit.policy, self._fit.refits
+        sizes = np.bincount(refits.choice, minlength=len(policy.arms))
         given = np.flatnonzero(sizes)
         rows = [("Patients", *(f"{count(n)} ({percent(n / sizes.sum())})" for n in sizes[given]))]
         for (name, level), part in self._baseline.groupby(["variable", "level"], sort=False):
@@ -57,7 +59,7 @@ class Subgroups(Displayed):
                 show = formatter(part.sd if part.sd.max() > 0 else part["mean"], 2)
                 cells = [f"{show(mean)} ({show(sd)})" for mean, sd in zip(part["mean"], part.sd)]
             rows.append((f"{name}: {level}" if level else name, *cells))
-        notes = ["Mean (SD) or n (%)."]
+        notes = ["Mean (SD) or n (%).", *describe.limits(policy)]
         if policy.reader.weights is not None:
             notes.append("The covariates' means, SDs and percentages use the sampling weights.")
         if unused := [str(arm) for arm, size in zip(policy.arms, sizes) if not size]:
@@ -66,7 +68,7 @@ class Subgroups(Displayed):
         return Table("Baseline, by recommended arm", header, tuple(rows), tuple(notes))
 
     def _outcome_table(self) -> Table:
-        policy, table = self._fit._policy, self._outcomes
+        policy, table = self._fit.policy, self._outcomes
         typical = table.se[table.se > 0].median()
         show = formatter([typical], 2) if typical > 0 else formatter(table.estimate)
         rows = []
@@ -89,17 +91,19 @@ class Subgroups(Displayed):
         )
 
 
-def subgroups(fit: Fit, names: Any) -> Subgroups:
+def subgroups(fit: Analysis, names: Any) -> Subgroups:
     """The tables for the named columns; by default, for every covariate of the fit."""
-    reader, training = fit._policy.reader, fit._training
+    reader, refits = fit.policy.reader, fit.refits
     if names is None:
         names = dict.fromkeys(name for one in reader.encodings for name in one.variables)
-    prepared = training.prepared
-    chosen, weight = prepared.restore(training.choice), prepared.restore(prepared.study.weight)
+    prepared = refits.prepared
+    chosen, weight = prepared.restore(refits.choice), prepared.restore(prepared.study.weight)
     groups = {reader.labels[j]: np.flatnonzero(chosen == j) for j in np.unique(chosen)}
     rows = [
         {"variable": name, "level": level, "recommended": arm, **cell}
-        for name, values in recorded.read(reader, training.frame, recorded.listed(names)).items()
+        for name, values in recorded.read(
+            reader, Columns(refits.frame), recorded.listed(names)
+        ).items()
         for level, column in _lines(values)
         for arm, group in groups.items()
         for cell in [_cell(column[group], weight[group], bool(level))]
@@ -134,11 +138,11 @@ def _cell(values: Array, weight: Array, indicator: bool) -> dict[str, float]:
     return {"n": len(values), "mean": mean, "sd": sd}
 
 
-def _outcomes(fit: Fit) -> pd.DataFrame:
-    training, arms = fit._training, fit._policy.arms
-    held = training.splits()[0]
-    evidence, chosen, study = training.evidence(held), held.choice, training.prepared.study
-    given, seen = np.unique(chosen), training.followed.weight > 0
+def _outcomes(fit: Analysis) -> pd.DataFrame:
+    refits, arms = fit.refits, fit.policy.arms
+    held = refits.splits()[0]
+    evidence, chosen, study = refits.evidence(held), held.choice, refits.prepared.study
+    given, seen = np.unique(chosen), held.followed.weight > 0
     rows = [
         _mean(evidence, np.flatnonzero(seen & (chosen == j) & (study.arm == received)))
         for j in given
@@ -156,7 +160,13 @@ def _mean(evidence: Evidence, rows: Array) -> tuple[int, float, float]:
     weight = prepared.study.weight * prepared.inverse * followed.weight[rows]
     study = replace(prepared.study, weight=weight, cost=np.zeros(prepared.study.k))
     known = Followed(followed.y[rows], np.ones(len(rows)))
-    cell = Evidence(replace(prepared, study=study), known, evidence.mean[rows], evidence.sign)
-    mean = cell.estimate(None, "ipw")
+    cell = Evidence(
+        replace(prepared, study=study), known, evidence.mean[rows], evidence.sign, "ipw"
+    )
+    mean = cell.estimate(None)
     units = len(rows if study.cluster is None else np.unique(study.cluster))
-    return len(rows), mean.value, np.sqrt(cell.variance(mean.influence)[0]) if units > 1 else np.nan
+    return (
+        len(rows),
+        mean.value,
+        np.sqrt(sampling(cell, mean.influence)[0]) if units > 1 else np.nan,
+    )

@@ -3,81 +3,114 @@
 import numpy as np
 
 from ..._version import __version__
-from ...evaluation import concerns
-from ...evaluation.diagnostics import overlap_problems
-from ...fitting.policy import Policy
+from ...arrays import Array
+from ...evaluation.effects import effect
+from ...evaluation.learning import untailored
+from ...evaluation.value import Values
 from ...learners.rules import LinearRule
-from ...nuisance import dropout
 from ...render.document import Document, Fields, Paragraph, Table
-from ...render.numbers import count, formatter, number, p_value, percent
+from ...render.numbers import MISSING, count, formatter, p_value, percent
 from .. import describe
-from ..fit import Fit
+from ..analysis import Analysis
+from .checks import checks
 from .values import value_format, value_rows
 
 MOST_COEFFICIENTS = 40
 
 
-def brief(fit: Fit) -> Document:
+def brief(fit: Analysis) -> Document:
     """What a bare result shows. It refits nothing."""
-    policy = fit._policy
-    fields = [
-        ("Outcome", describe.outcome(policy)),
-        ("Design", describe.arms(policy)),
-        ("Patients", describe.patients(fit._fitted) if fit._fitted else count(fit.nobs)),
-        ("Rule uses", describe.listed(fit.selected) or "no covariate"),
-    ]
-    if fit._fitted is not None:
-        shares = np.bincount(fit._fitted.choice, minlength=len(policy.arms)) / fit.nobs
-        parts = [f"{arm} for {percent(share)}" for arm, share in zip(policy.arms, shares) if share]
-        fields.append(("Recommends", ", ".join(parts)))
-    if not fit.converged:
-        fields.append(("Warning", "NOT CONVERGED"))
+    policy = fit.policy
+    lines = {
+        "Outcome": describe.outcome(policy),
+        "Design": describe.arms(policy),
+        "Patients": describe.patients(fit.fitted) if fit.fitted else count(fit.nobs),
+        "Rule uses": describe.uses(policy),
+        "Limits": " ".join(describe.limits(policy)),
+        "Recommends": _shares(fit) if fit.fitted else "",
+        "Warning": "" if policy.tuned.converged else "NOT CONVERGED",
+    }
     hint = Paragraph("summary() says whether the rule beats giving everyone one arm.")
-    return Document(describe.title(policy), (Fields(tuple(fields)), hint))
+    fields = Fields(tuple(line for line in lines.items() if line[1]))
+    return Document(describe.title(policy), (fields, hint))
 
 
-def full(fit: Fit) -> Document:
-    policy, training = fit._policy, fit._training
+def _shares(fit: Analysis) -> str:
+    shares = np.bincount(fit.refits.choice, minlength=len(fit.policy.arms)) / fit.nobs
+    return ", ".join(f"{arm} for {percent(s)}" for arm, s in zip(fit.policy.arms, shares) if s)
+
+
+def full(fit: Analysis, repeats: int, patient_data: bool) -> Document:
+    """Without `patient_data`, it says nothing of any one patient."""
+    policy, refits, values = fit.policy, fit.refits, fit.values(repeats=repeats)
+    plain = bool(untailored(refits.choice, refits.prepared.allowed).all())
+    settings = ("Settings", f"{describe.settings(policy)}; moml {__version__}")
     blocks = (
-        Paragraph(_verdict(fit), strong=True),
-        Fields(describe.study(policy, training)),
-        _values(fit),
-        _arms(fit),
+        Paragraph(_doubts(fit) + (_one_arm if plain else _verdict)(fit, values), strong=True),
+        Fields(describe.study(policy, refits)),
+        _values(fit, values, plain),
+        _arms(fit, repeats),
         _rule(fit),
-        Fields((*_checks(fit), ("Settings", f"{describe.settings(policy)}; moml {__version__}"))),
+        Fields((*checks(fit, values, patient_data), settings)),
     )
     return Document(describe.title(policy), blocks)
 
 
-def _verdict(fit: Fit) -> str:
-    policy, values = fit._policy, fit._default_values()
-    table, best = values.table(0.95).iloc[2:], values.best_arm(policy.options.sign)
-    unbeaten = np.flatnonzero(~(table.gain_lower > 0) & values.offered)
-    if len(unbeaten) and best not in unbeaten:
-        best = int(values.arm_p_values().argmax())
-    row, arm = table.iloc[best], policy.reader.labels[best]
-    show = value_format(values.table(0.95))
-    gain = f"{show(row.gain)} (95% CI {show(row.gain_lower)} to {show(row.gain_upper)})"
-    start = "" if fit.converged else "The fit did NOT CONVERGE, so treat all of this with care. "
-    prepared = fit._training.prepared
+def _doubts(fit: Analysis) -> str:
+    """What must be said before the answer."""
+    prepared, found = fit.refits.prepared, ""
+    if not fit.policy.tuned.converged:
+        found += "The fit did NOT CONVERGE, so treat all of this with care. "
     choices = (prepared.allowed & ~prepared.untried).sum(axis=1)
     if (alone := np.mean((choices < 2) & (prepared.study.eligible.sum(axis=1) > 1))) > 0.5:
-        start += (
-            f"The arms CANNOT BE COMPARED for {percent(alone)} of the patients, whose covariates "
-            "all but decide their arm (see Overlap). "
+        found += (
+            f"The arms CANNOT BE COMPARED for {percent(alone)} of the patients, whose like were "
+            "seen on one arm at most (see Overlap). "
         )
+    return found
+
+
+def _one_arm(fit: Analysis, values: Values) -> str:
+    """The answer where the rule ranks the arms alike for every patient."""
+    choice, allowed = fit.refits.choice, fit.refits.prepared.allowed
+    given = np.bincount(choice, minlength=allowed.shape[1])
+    first = int(np.argmax(given * (given == allowed.sum(axis=0))))
+    whom = "everyone"
+    if values.covered[first] < 1:
+        whom = f"{_those(fit, values, first)} ({_shares(fit)} in all; see the rule's limits)"
+    return (
+        f"No tailoring was found: the rule gives arm {fit.policy.arms[first]} to {whom}, so its "
+        "gain over that arm is 0. A benefit of tailoring is NOT SHOWN, nor is it ruled out."
+    )
+
+
+def _those(fit: Analysis, values: Values, arm: int) -> str:
+    share = values.covered[arm]
+    return f"the {count(share * fit.nobs)} patients who may have it"
+
+
+def _verdict(fit: Analysis, values: Values) -> str:
+    policy, table = fit.policy, values.table(0.95)
+    arms, best = table.iloc[values.arms], values.best_arm(policy.options.sign)
+    unbeaten = np.flatnonzero(~(arms.gain_lower > 0) & (values.covered > 0))
+    if len(unbeaten) and best not in unbeaten:
+        best = int(values.arm_p_values().argmax())
+    row, arm, show = arms.iloc[best], policy.arms[best], value_format(table)
+    gain = f"{show(row.gain)} (95% CI {show(row.gain_lower)} to {show(row.gain_upper)})"
+    whom = f" to {_those(fit, values, best)}" * bool(values.covered[best] < 1)
     if not len(unbeaten):
-        return f"{start}Tailoring BEATS every single arm. It gains {gain} over the best, arm {arm}."
-    start += f"Tailoring is NOT SHOWN to beat giving everyone arm {arm}: "
+        given = f", given{whom}" * bool(whom)
+        return f"Tailoring BEATS every single arm. It gains {gain} over the best, arm {arm}{given}."
+    start = f"Tailoring is NOT SHOWN to beat giving {'everyone ' * (not whom)}arm {arm}{whom}: "
     if row.gain_se == 0:
-        return f"{start}the rule gives that arm to everyone who can have it."
+        return f"{start}the rule gives it to them all."
     return f"{start}the gain is {gain}. This does not show that the two are equivalent."
 
 
-def _values(fit: Fit) -> Table:
-    policy, values = fit._policy, fit._default_values()
+def _values(fit: Analysis, values: Values, plain: bool) -> Table:
+    policy = fit.policy
     table, p, sign = values.table(0.95), values.p_values(), policy.options.sign
-    arms = [f"All {label}" for label in policy.reader.labels]
+    arms, notes = describe.single_arms(policy, values)
     arms[values.best_arm(sign)] += " (best)"
     header = ("", "Value", "95% CI", "Gain of rule", "95% CI", "p")
     rows = value_rows(table, ["Rule", "As observed", *arms])
@@ -86,168 +119,103 @@ def _values(fit: Fit) -> Table:
         show, outcomes = value_format(table), table.estimate + sign * table.cost
         rows = [(*row, show(y), show(cost)) for row, y, cost in zip(rows, outcomes, table.cost)]
     overall = f"= {p_value(values.arm_p_values().max())}".replace("= <", "< ")
-    notes = [
+    notes.append(
         f'p {overall} for "the rule beats every single arm". '
-        "Each p is twice the one-sided p for a positive gain; this is the largest among the arms.",
-        "Each patient is scored by a rule that was tuned and fitted without them, which may differ "
-        "from the final rule below.",
-    ]
-    if (sign * (table.estimate.iloc[2:] - table.estimate.iloc[0]) > 0).all():
-        notes.append("Where arms are nearly tied, that can put the rule below all of them.")
-    if not fit._training.prepared.allowed.all():
-        notes.append('"All" gives the arm to those eligible for it; the rest follow the rule.')
-    if fit._training.account.dropped:
+        "Each p is twice the one-sided p for a positive gain; this is the largest among the arms."
+    )
+    if plain:
+        notes.append("The rule's intervals allow for its arm having been picked from the data.")
+    else:
+        notes.append(
+            "Each patient is scored by a rule that was tuned and fitted without them, which may "
+            "differ from the final rule below."
+        )
+        if (sign * (table.estimate.iloc[2:] - table.estimate.iloc[0]) > 0).all():
+            notes.append("Where arms are nearly tied, that can put the rule below all of them.")
+    if fit.refits.account.dropped:
         notes.append(
             "The values describe the patients with complete covariates, not those left out."
         )
-    folds = policy.options.cv
+    folds = f"{policy.options.cv} folds" + f", {values.repeats} splits" * (values.repeats > 1)
     net = "" if values.cost is None else " net of cost"
     return Table(
-        f"{describe.measure(policy)}{net}, out of sample (doubly robust, {folds} folds)",
+        f"{describe.measure(policy)}{net}, out of sample (doubly robust, {folds})",
         header + (() if values.cost is None else ("Outcome", "Cost")),
         tuple(rows),
         tuple(notes),
     )
 
 
-def _arms(fit: Fit) -> Table:
-    policy, training = fit._policy, fit._training
-    study, followed, chosen = training.prepared.study, training.followed, training.choice
+def _arms(fit: Analysis, repeats: int) -> Table:
+    prepared, chosen = fit.refits.prepared, fit.refits.choice
+    study = prepared.study
 
-    def counts(rows: np.ndarray, arm: np.ndarray = study.arm) -> list[str]:
-        return [count(n) for n in np.bincount(arm[rows], minlength=study.k)]
+    def counts(rows: Array) -> list[str]:
+        return [count(n) for n in np.bincount(study.arm[rows], minlength=study.k)]
 
-    seen = dropout.known(study)
     rows = [("Received", *counts(np.ones(study.n, dtype=bool)))]
-    if study.event is not None:
-        rows.append(
-            ("Events by the horizon", *counts(study.event & (study.y <= study.endpoint.horizon)))
-        )
-        rows.append(("Censored before it", *counts(~seen)))
-        rows.append(("Followed to it", *counts(study.y >= study.endpoint.horizon)))
-    else:
-        rows += [("Outcome missing", *counts(~seen))] * (not seen.all())
-        means = np.bincount(study.arm, followed.y) / np.bincount(study.arm, seen)
+    rows += [(name, *counts(a)) for name, a in study.endpoint.tallies(study.y, study.event).items()]
+    if study.event is None:
+        means = np.bincount(study.arm, np.nan_to_num(study.y)) / np.bincount(study.arm, study.seen)
         rows.append(("Crude mean", *map(formatter(means), means)))
     if study.cost.any():
         rows.append(("Cost", *map(formatter(study.cost), study.cost)))
     for name, barred in (
         ("Not eligible", ~study.eligible),
-        ("No overlap", study.eligible & ~training.prepared.allowed),
+        ("No overlap", study.eligible & ~prepared.allowed),
     ):
         rows += [(name, *map(count, barred.sum(axis=0)))] * bool(barred.any())
     given = np.bincount(chosen, minlength=study.k)
     rows.append(("Recommended", *(f"{count(n)} ({percent(n / study.n)})" for n in given)))
     rows.append(("  and received it", *counts(chosen == study.arm)))
-    effects, note = _effects(fit)
-    return Table("Arms", ("", *map(str, policy.arms)), (*rows, effects), (note,))
+    among = ", among the patients who may have both" * (not prepared.allowed.all())
+    note = (
+        f"* Of the arms' means, out of sample{' and before costs' * bool(study.cost.any())}{among}."
+    )
+    return Table(
+        "Arms", ("", *map(str, fit.policy.arms)), (*rows, *_effects(fit, repeats)), (note,)
+    )
 
 
-def _effects(fit: Fit) -> tuple[tuple[str, ...], str]:
-    """The median ratio to the reference arm, or the median contrast for a signed outcome."""
-    policy, study = fit._policy, fit._training.prepared.study
-    reference, patients = policy.reader.reference, fit._training.sample()
-    label, probability = policy.reader.labels[reference], study.endpoint.is_probability
-    if np.nanmin(study.y) >= 0:
-        effects, name = (
-            policy.reward_ratios(patients, reference),
-            "Risk ratio" if probability else "Ratio",
-        )
-        name = "Survival ratio" if study.endpoint.kind == "survival" else name
-        source = (
-            "by Theorem 5, where determined"
-            if policy.ratios == "theorem"
-            else "from the outcome model"
-        )
-    else:
-        expected, name = policy.expected(patients), "Difference"
-        effects, source = expected - expected[:, [reference]], "from the outcome model"
-    medians = [np.median(a[~np.isnan(a)]) if (~np.isnan(a)).any() else np.nan for a in effects.T]
-    note = f"* Median over patients, in sample, {source}."
-    if study.endpoint.kind == "binary":
-        note += " Gains and contrasts are risk differences."
-    return (f"{name} to {label}*", *map(formatter(medians), medians)), note
+def _effects(fit: Analysis, repeats: int) -> list[tuple[str, ...]]:
+    """Each arm's ratio to the reference arm, or its difference for a signed outcome."""
+    refits, reference = fit.refits, fit.policy.reader.reference
+    study = refits.prepared.study
+    splits = [refits.evidence(held) for held in refits.splits(repeats)]
+    ratio = bool(np.nanmin(study.outcome) >= 0)
+    found = {j: effect(splits, j, reference, ratio) for j in range(study.k) if j != reference}
+    margins = [(upper - lower) / 2 for _, lower, upper in found.values()]
+    show = formatter([1], 3) if ratio else formatter(margins, 2)
+    cells = [(show(float(ratio)), "")] * study.k
+    for j, (estimate, lower, upper) in found.items():
+        cells[j] = show(estimate), MISSING if np.isnan(lower) else f"({show(lower)}, {show(upper)})"
+    name = study.endpoint.ratio_name if ratio else "Difference"
+    return list(zip((f"{name} to {study.labels[reference]}*", "  95% CI"), *cells))
 
 
-def _rule(fit: Fit) -> Table | Fields:
-    policy = fit._policy
-    unused = [term for term in policy.reader.terms if term not in fit.selected]
-    if not isinstance(policy.learned.rule, LinearRule):
+def _rule(fit: Analysis) -> Table | Fields:
+    policy = fit.policy
+    unused = [term for term in policy.reader.terms if term not in fit.policy.selected]
+    limits = describe.limits(policy)
+    if not isinstance(policy.tuned.rule, LinearRule):
         items = [
             ("Rule", describe.shape(policy)),
-            ("Uses", describe.listed(fit.selected) or "no covariate"),
+            ("Uses", describe.uses(policy)),
         ]
+        items += [("Limits", " ".join(limits))] * bool(limits)
         return Fields((*items, *[("Unused", describe.listed(unused))] * bool(unused)))
     coef = fit.coef()
     coef = coef[np.r_[True, coef.iloc[1:].any(axis=1)]]
     rows = [(term, *map(formatter(row), row)) for term, row in zip(coef.index, coef.to_numpy())]
-    notes = ["Scores rank the arms and are not effects. Penalised, so no SEs or p-values."]
+    notes = [*limits, "Scores rank the arms and are not effects. Penalised, so no SEs or p-values."]
     if len(rows) > MOST_COEFFICIENTS:
         notes.append(f"coef() has {len(rows) - MOST_COEFFICIENTS} more rows.")
     if unused:
-        notes.append(f"Not selected: {describe.listed(unused)}.")
+        notes.append(f"Not {'in the scores' if limits else 'selected'}: {describe.listed(unused)}.")
     if policy.options.kernel == "auto":
         notes.append(f"{describe.shape(policy)}.")
-    caption = "Rule: give the arm with the highest score (coefficients per unit)"
+    within = " within the limits below" * bool(limits)
+    caption = f"Rule: give the arm with the highest score{within} (coefficients per unit)"
     return Table(
         caption, ("", *map(str, policy.arms)), tuple(rows[:MOST_COEFFICIENTS]), tuple(notes)
     )
-
-
-def _checks(fit: Fit) -> list[tuple[str, str]]:
-    policy, training = fit._policy, fit._training
-    table = fit.propensity.diagnostics()
-    checks = [("Fit", _fit_state(policy, all(held.converged for held in training.splits())))]
-    weights = (
-        f"largest {number(table.max_weight.max())}, {table.bounded.sum()} bounded; "
-        f"smallest effective arm size {count(table.effective_n.min())}"
-    )
-    if (follow_up := training.followed.heaviest) > 1:
-        weights += f"; largest weight for dropout {number(follow_up)}"
-    checks.append(("Weights", weights))
-    if policy.reader.z_names:
-        worst = table.iloc[table.smd_after.argmax()]
-        checks.append(
-            (
-                "Balance",
-                f"largest weighted standardised difference {worst.smd_after:.2f} "
-                f"({worst.least_balanced})",
-            )
-        )
-    if problems := overlap_problems(policy, training):
-        checks.append(("Overlap", " ".join(problems)))
-    checks += [("Caution", text) for text in concerns.about_data(policy, training)]
-    if (
-        policy.options.reward == "raw"
-        and abs(training.followed.y.mean()) > training.followed.y.std()
-    ):
-        checks.append(("Reward", "the outcome is far from 0, where raw rewards are mostly noise"))
-    return [*checks, ("Influence", _influence(fit))]
-
-
-def _fit_state(policy: Policy, folds_converged: bool) -> str:
-    state = "converged" if policy.learned.converged else "NOT CONVERGED"
-    if not folds_converged:
-        state += "; a refit in the folds did not converge"
-    if policy.learned.at_edge:
-        state += "; the weakest penalty tried was the best"
-    return state
-
-
-def _influence(fit: Fit) -> str:
-    """The patient whose outcome most moves the value of the arm that they received."""
-    training = fit._training
-    prepared, evidence = training.prepared, training.evidence(training.splits()[0])
-    study, rows = prepared.study, np.arange(prepared.study.n)
-    shifts = evidence.weight * (evidence.scores - evidence.mean)[rows, study.arm]
-    i = np.abs(shifts).argmax()
-    arm, seen = study.arm[i], dropout.known(study)
-    moves = abs(shifts[i]) / (np.sqrt(fit._default_values().variance[0, 2 + arm]) or 1)
-    others = study.y[seen & (rows != i)]
-    far = abs(study.y[i] - np.median(others)) > 3 * np.ptp(np.quantile(others, [0.02, 0.98])) > 0
-    if not far and moves < 0.8:
-        return f"no patient moves an arm's value by more than {np.ceil(10 * moves) / 10} SE"
-    return (
-        f"row {training.frame.index[prepared.position[i]]} (outcome {study.y[i]:.6g}) moves the "
-        f"value of arm {study.labels[arm]} by {number(shifts[i], 2)}, or {moves:.1f} SE"
-    ) + ". That outcome is FAR FROM THE REST: check that it is not a code or a slip" * bool(far)

@@ -1,0 +1,1 @@
+"""One object for each kind of outcome: how it is read, bounded, scored, linked and named."""
