@@ -9,7 +9,18 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MomlError
 from ..limits import MAX_LEVELS, MAX_MAGNITUDE
-from .labels import NUMBER, as_number, check_spellings, listing, plain, position, spelt, tidy
+from .labels import (
+    LOGICAL,
+    NUMBER,
+    as_number,
+    check_spellings,
+    listing,
+    plain,
+    position,
+    spelt,
+    tidy,
+    typed,
+)
 from .table import MISSING_CODES, Labels, Table, Values, as_labels, gaps
 
 DATE = re.compile(
@@ -21,6 +32,10 @@ FORMATTED_NUMBER = re.compile(r"[-+(]?[$€£]? ?\d[\d.,' ]*[%$€£)]?")
 THOUSANDS = re.compile(r"\D*[1-9]\d{0,2}(,\d{3})+(\.\d*)?\D*")
 GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.I | re.A)
 MEASUREMENT = re.compile(r"[<>≤≥=~ ]*-?[\d.,]*\d ?[^\d]{0,10}")
+ZERO_PADDED = re.compile(r"0\d")
+# A categorical with more numbers than this may be a measurement. Value labels leave numbers among
+# text, which is suspect sooner: beyond the months, or a scale of 0 to 10.
+FEW_CODES, FEW_AMONG_TEXT = 20, 12
 
 
 @dataclass(frozen=True)
@@ -31,11 +46,18 @@ class Variable:
     levels: tuple[Any, ...] | None = None
     ordered: bool = False
     fill: Any = None  # the number or level that replaces a missing value; None: nothing does
+    logical: bool = False  # it was true or false when fitted, and is read as 1 or 0
 
     def read(self, table: Table) -> Values:
         """The column as this kind of variable, with its gaps."""
         if self.levels is None:
-            return numbers(table, self.name)
+            x = numbers(table, self.name)
+            if self.logical and (bad := (x != 0) & (x != 1) & (x == x)).any():
+                raise MomlError(
+                    f"Column {self.name!r} was true or false when fitted, but is {x[bad][0]:g} in "
+                    f"{table.where(bad)}. Code it as True and False, or as 1 and 0."
+                )
+            return x
         found = as_labels(table.column(self.name))
         codes = recode(found, self.levels, f"Column {self.name!r}")
         return Labels(codes, self.levels, ordered=self.ordered)
@@ -64,12 +86,18 @@ def no_values(name: str) -> MomlError:
     return MomlError(f"Column {name!r} has no values. Leave it out, or check how it was read.")
 
 
-def describe(table: Table, name: str, category: bool = False) -> Variable:
-    """Decide what a column is. `category` says that the formula uses it only as labels."""
+def describe(table: Table, name: str, category: bool = False, measured: bool = False) -> Variable:
+    """Decide what a column is.
+
+    `category` says that the formula uses it as labels, and `measured` that it computes with it.
+    """
     found = table.column(name)
     if not isinstance(found, Labels):
         return Variable(name)
     if not found.declared and (_is_numbered(found) if category else _is_numeric(name, found)):
+        truths = [tidy(one).lower() in LOGICAL for one in found.levels if one not in MISSING_CODES]
+        return Variable(name, logical=bool(truths) and all(truths))
+    if measured and not category and _many_numbers(found):
         return Variable(name)
     if len(found.levels) > MAX_LEVELS:
         found = found.used()
@@ -81,6 +109,32 @@ def describe(table: Table, name: str, category: bool = False) -> Variable:
     check_levels(f"Column {name!r}", found)
     levels = tuple(tidy(one) if isinstance(one, str) else one for one in found.levels)
     return Variable(name, tuple(dict.fromkeys(levels)), found.ordered)
+
+
+def _many_numbers(found: Values) -> list[Any]:
+    """The levels of a categorical that are numbers, if they are too many to be surely codes."""
+    if not isinstance(found, Labels) or not found.declared or len(found.levels) <= FEW_AMONG_TEXT:
+        return []
+    levels = found.used().levels
+    counted = [one for one in levels if as_number(one) is not None]
+    if any(isinstance(one, str) and ZERO_PADDED.match(one) for one in counted):
+        return []
+    texts = len(levels) - len(counted)
+    labelled = texts or any(isinstance(one, float) for one in counted)
+    return counted if len(counted) > max(FEW_AMONG_TEXT if labelled else FEW_CODES, texts) else []
+
+
+def check_categorical(name: str, found: Values) -> None:
+    """Refuse a categorical that may be a measurement, as SPSS and Stata's value labels leave."""
+    if isinstance(found, Labels) and (counted := _many_numbers(found)):
+        texts = [one for one in found.used().levels if as_number(one) is None]
+        raise MomlError(
+            f"Column {name!r} is a categorical of {len(counted):,} numbers"
+            + (f" and {listing(texts, 3)}" if texts else "")
+            + ", which would each get their own effect. If it is a measurement, convert it to "
+            "numbers; pandas keeps those of an SPSS or Stata file with "
+            f"convert_categoricals=False. If they are categories, write C({spelt(name)})."
+        )
 
 
 def _are_genotypes(levels: tuple[Any, ...]) -> bool:
@@ -123,7 +177,7 @@ def numbers(table: Table, name: str) -> Array:
         parsed = [np.nan if one in MISSING_CODES else as_number(one) for one in found.levels]
         if None in parsed:
             raise _not_numbers(name, found.levels[parsed.index(None)], "")
-        found = found.spread(parsed)
+        found = found.spread(typed(np.array(parsed, dtype=np.float64)))
     if np.vdot(found, found) < MAX_MAGNITUDE:  # one quick pass settles the usual case
         return found
     if (wild := np.abs(found) > MAX_MAGNITUDE).any():

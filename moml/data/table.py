@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..errors import MomlError
-from .labels import as_number, in_order, listing, plain, spelt, suggestion, tidy
+from .labels import as_number, decoded, in_order, listing, plain, spelt, suggestion, tidy, typed
 
 VAST = 10_000  # more labels than this are not examined one by one
 BLANK = ("", ".")
@@ -124,7 +124,7 @@ class Table:
         """The frame's own column labels, under each tidied name."""
         found: dict[str, list[Any]] = {}
         for label in self.frame.columns.tolist():
-            found.setdefault(tidy(label), []).append(label)
+            found.setdefault(tidy(decoded(label, "A column's name")), []).append(label)
         return found
 
     @cached_property
@@ -149,6 +149,7 @@ class Table:
 
     def name(self, label: Any, argument: str) -> str:
         """The tidied name of the column that an argument gives."""
+        label = decoded(label, f"{argument}=")
         if not isinstance(label, str | int):
             raise MomlError(
                 f"{argument}= must be the name of a column, not a {type(label).__name__}. "
@@ -204,7 +205,9 @@ class Table:
         """A column as float64, which may be a view of the user's data, or as labels."""
         if name not in self._read:
             series = self.series(name)
-            if series.dtype.kind in "iuf":
+            if series.dtype.kind == "f":
+                self._read[name] = _decimals(series)
+            elif series.dtype.kind in "iu":
                 self._read[name] = series.to_numpy(np.float64, na_value=np.nan)
             else:
                 self._read[name] = self.labels(name)
@@ -233,17 +236,28 @@ class Table:
         return labels.select([j for j in order if not _is_blank(levels[j])])
 
     def factorize(self, name: str) -> tuple[Array, list[Any]]:
-        """Codes, and the values that they stand for."""
+        """Codes, and the values that they stand for, with text decoded and decimals as typed."""
         series = self.series(name)
+        if series.dtype.kind == "f":
+            codes, found = pd.factorize(self.column(name))
+            return codes, found.tolist()
         if isinstance(series.dtype, pd.CategoricalDtype):
-            return series.array.codes.astype(np.intp), series.array.categories.tolist()
-        try:
-            codes, found = series.array.factorize()
-        except (TypeError, NotImplementedError) as error:
-            raise MomlError(
-                f"Column {name!r} holds lists or other containers. Give one value per cell."
-            ) from error
-        return codes, found.tolist()
+            codes, found = series.array.codes.astype(np.intp), series.array.categories
+        else:
+            try:
+                codes, found = series.array.factorize()
+            except (TypeError, NotImplementedError) as error:
+                raise MomlError(
+                    f"Column {name!r} holds lists or other containers. Give one value per cell."
+                ) from error
+        values = (_decimals(found) if found.dtype.kind == "f" else found).tolist()
+        if not any(issubclass(t, bytes | float | np.floating) for t in set(map(type, values))):
+            return codes, values
+        cells = pd.Series([decoded(one, f"Column {name!r}") for one in values], dtype=object)
+        floats = np.array([isinstance(one, float | np.floating) for one in values])
+        cells[floats] = typed(np.array([float(plain(one)) for one in cells[floats]]))
+        moved, found = pd.factorize(cells)
+        return np.append(moved, -1)[codes], found.tolist()
 
     def check_aligned(self) -> None:
         """Refuse a file whose rows end in a separator that its header lacks.
@@ -287,6 +301,12 @@ class Table:
                     )
 
 
+def _decimals(floats: Any) -> Array:
+    """A pandas column of floats, however it is stored, as the decimals that were typed."""
+    stored = getattr(floats.dtype, "numpy_dtype", getattr(floats.dtype, "subtype", floats.dtype))
+    return typed(floats.to_numpy(stored, na_value=np.nan))
+
+
 def _refuse_identifiers(name: str, series: pd.Series, codes: Array, found: list[Any]) -> None:
     """Refuse a vast number of labels from a sample of them, unless they may spell numbers."""
     if len(found) <= VAST or (count := len(pd.unique(codes))) <= VAST:
@@ -301,6 +321,8 @@ def _refuse_identifiers(name: str, series: pd.Series, codes: Array, found: list[
 
 def _is_blank(cell: Any) -> bool:
     """Whether a cell is empty, a full stop, or a missing-value code that spaces hid from pandas."""
+    if isinstance(cell, bytes):
+        return not cell.strip()
     if not isinstance(cell, str):
         return isinstance(cell, float) and cell != cell
     text = tidy(cell)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.labels import plain, suggestion
+from ..data.labels import plain, suggestion, typed_number
 from ..data.schema import Variable, describe
 from ..data.table import Labels, Table, Values, gaps
 from ..errors import MomlError
@@ -19,6 +19,7 @@ from ..limits import MAX_LEVELS, MAX_MAGNITUDE
 from . import transforms
 from .functions import (
     CHOICES,
+    CONDITIONS,
     CONSTANTS,
     FACTORS,
     FUNCTIONS,
@@ -51,6 +52,7 @@ ADVICE = {
     "Surv": "Surv(time, status) can only be the whole left side.",
 }
 CONTRAST = re.compile(r"contr\.(?!treatment$).*|Sum|Helmert|Poly|Diff")
+AS_NUMBERS = ("as.numeric", "as.double", "as.integer")
 ONE_COLUMN = (*STATEFUL, *FACTORS, "cut", "round", "np.round")  # the other arguments are constants
 
 
@@ -153,13 +155,45 @@ class Expression:
         found[self.text] = lost & ~any_of(holes.values(), table.n)
         return {name: one for name, one in found.items() if one.any()}
 
-    def _value(self, node: Node, run: _Run) -> Any:
+    def is_logical(self, sources: Iterable[Variable], values: Mapping[str, Values]) -> bool:
+        """Whether R would call its value logical, and so code it as categories."""
+        names = {source.name for source in sources if source.logical}
+        names |= {name for name, one in self.constants.items() if isinstance(one, bool)}
+
+        def logical(node: Node) -> bool:
+            if node.kind in ("name", "literal"):
+                value = node.value
+                named = node.kind == "name" and value in names
+                return named or isinstance(value, bool) or value != value
+            if node.kind == "keyword" or node.calls("I"):
+                return logical(node.args[0])
+            if node.calls(*CHOICES):
+                tests = [arg for arg in node.args if (arg.kind, arg.value) == ("keyword", "test")]
+                test = (tests or [arg for arg in node.args if arg.kind != "keyword"])[0]
+                return all(logical(arg) for arg in node.args if arg is not test)
+            if node.calls(*self.functions):
+                run = _Run({**values, **self.constants}, None)
+                given = replace(self, states={})._arguments(node, run)
+                return _are_truths(_call_user(self.functions[node.value], *given))
+            return node.kind in CONDITIONS or node.calls(*IS_MISSING, "as.logical")
+
+        return logical(self.tree)
+
+    def settings(self, call: Node) -> tuple[list[Any], dict[str, Any]]:
+        """The constant arguments of a call, which are those after its first."""
+        return self._arguments(replace(call, args=call.args[1:]), _Run(self.constants, None))
+
+    def _arguments(self, node: Node, run: _Run) -> tuple[list[Any], dict[str, Any]]:
         args, options = [], {}
         for arg in node.args:
             if arg.kind == "keyword":
                 options[arg.value] = self._value(arg.args[0], run)
             else:
                 args.append(self._value(arg, run))
+        return args, options
+
+    def _value(self, node: Node, run: _Run) -> Any:
+        args, options = self._arguments(node, run)
         if node.kind in ("name", "literal"):
             value = run.known[node.value] if node.kind == "name" else node.value
         else:
@@ -176,7 +210,8 @@ class Expression:
         if node.kind in OPERATORS:
             return OPERATORS[node.kind](*args, **options)
         if node.value in self.functions:
-            return _call_user(self.functions[node.value], args, options)
+            result = _call_user(self.functions[node.value], args, options)
+            return number(result) if _are_truths(result) else result
         options = {key.replace(".", "_"): one for key, one in options.items()}
         if node.calls(*STATEFUL):
             state = self.states.setdefault(run.transforms, {})
@@ -272,9 +307,11 @@ def _call_user(function: Callable[..., Any], args: list[Any], options: dict[str,
         raise ValueError("it must return one value per row, not a summary of the other rows")
     if np.ndim(result) == 2:
         return Basis(np.asarray(result, dtype=float).T)
-    found = Table(pd.DataFrame({"result": result})).column("result")
-    logical = isinstance(found, Labels) and all(isinstance(one, bool) for one in found.levels)
-    return number(found) if logical else found
+    return Table(pd.DataFrame({"result": result})).column("result")
+
+
+def _are_truths(found: Any) -> bool:
+    return isinstance(found, Labels) and all(isinstance(one, bool) for one in found.levels)
 
 
 def bind(node: Node, table: Table, scope: Scope | None, user: str) -> Expression:
@@ -339,10 +376,10 @@ def _check_settings(call: Node, table: Table) -> None:
 
 def _constant(value: Any) -> Any:
     """A number, a string or a short list of them, as plain values; else None."""
-    if isinstance(value, str | bool | np.bool_):
+    if isinstance(value, str | bytes | bool | np.bool_):
         return plain(value)
     if isinstance(value, Real):
-        return float(value)
+        return typed_number(value)
     listlike = isinstance(value, list | tuple | set | range) or getattr(value, "ndim", 0) == 1
     if listlike and not isinstance(value, pd.Series) and len(value) <= MAX_LEVELS:
         items = tuple(_constant(one) if np.isscalar(one) else None for one in value)
@@ -364,7 +401,11 @@ def label_columns(expressions: Iterable[Expression]) -> set[str]:
     """The columns that the expressions use as labels: in `C()`, or compared with text."""
     found: set[str] = set()
     for expression in expressions:
-        for node in expression.tree.walk():
+        nodes = list(expression.tree.walk())
+        spelt = [
+            a for n in nodes if n.calls(*AS_NUMBERS) for a in n.args if a.calls("as.character")
+        ]
+        for node in (node for node in nodes if node not in spelt):
             with_text = node.kind in ("==", "!=", "%in%") and any(
                 part.kind == "literal" and isinstance(part.value, str) for part in node.walk()
             )
@@ -378,7 +419,7 @@ def describe_sources(expressions: list[Expression], table: Table) -> tuple[Varia
     """The schema of every column that the expressions use."""
     labels = label_columns(expressions)
     names = dict.fromkeys(name for one in expressions for name in one.columns)
-    return tuple(describe(table, name, name in labels) for name in names)
+    return tuple(describe(table, name, name in labels, measured=True) for name in names)
 
 
 @dataclass(frozen=True)

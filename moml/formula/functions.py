@@ -19,6 +19,7 @@ COMPARE = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operato
 COMPARE |= {">": operator.gt, ">=": operator.ge}
 MIRROR = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 MAX_RANGE = 10_000
+DIGITS = 15  # the significant digits of a float64 that R trusts
 SPACED = {"from", "to", "length_out"}
 
 
@@ -63,7 +64,11 @@ def compare(op: str, a: Any, b: Any) -> Any:
         raise ValueError(f"{op} compares with one value. For several, write {spelling}")
     if isinstance(b, Labels) and not isinstance(a, Labels):
         return compare(MIRROR.get(op, op), b, a)
-    if isinstance(a, Labels) and isinstance(b, Labels) and op not in MIRROR:
+    if isinstance(a, Labels) and isinstance(b, Labels) and op in MIRROR and a.ordered and b.ordered:
+        if a.levels != b.levels:
+            raise ValueError("the two have different levels. Give both the same, in the same order")
+        a, b = (one.spread(range(len(one.levels))) for one in (a, b))
+    elif isinstance(a, Labels) and isinstance(b, Labels) and op not in MIRROR:
         places = [position(level, a.levels) for level in b.levels]
         a, b = a.spread(range(len(a.levels))), b.spread(-1 if j is None else j for j in places)
     elif isinstance(a, Labels) and isinstance(b, str | int | float):
@@ -108,7 +113,7 @@ def span(first: Any, last: Any) -> tuple[float, ...]:
         isinstance(first, float) and isinstance(last, float) and 0 <= last - first <= MAX_RANGE
     ):
         raise ValueError("inside a function, a:b is a short range of numbers. Multiply with *")
-    return tuple(np.arange(first, last + 1e-9).tolist())
+    return seq(first, last)
 
 
 def seq(*args: Any, **options: Any) -> tuple[float, ...]:
@@ -143,11 +148,20 @@ def _constant_label(x: Any) -> Labels:
     return Labels(np.array(0), (plain(label),)) if label == label else Labels(np.array(-1), ())
 
 
+def _categories(x: Any) -> Labels:
+    """A value as categories. Fractions that differ only by rounding, as sums do, are one."""
+    found = as_labels(x)
+    if isinstance(x, Labels) or len(found.levels) > MAX_RANGE:
+        return found
+    rounded = (float(f"{one:.{DIGITS}g}") if one % 1 else one for one in found.levels)
+    return as_labels(found.spread(rounded))
+
+
 def factor(
     state: dict[str, Any], x: Any, levels: Any = None, labels: Any = None, ordered: Any = False
 ) -> Labels:
     """Categories, optionally with their order and their names."""
-    found = replace(as_labels(x), numeric="unfixed" if levels is None else "positions")
+    found = replace(_categories(x), numeric="unfixed" if levels is None else "positions")
     if levels is None and (labels is not None or ordered):
         if "levels" not in state:
             state["levels"] = found.used().levels
@@ -191,7 +205,7 @@ def coded(
 
 def relevel(state: dict[str, Any], x: Any, ref: Any) -> Labels:
     """Categories with `ref` first. A number is a position, as in R, or a label, but not both."""
-    found = as_labels(x)
+    found = _categories(x)
     if isinstance(ref, float) and "ref" not in state:
         used = found.used().levels
         orders = (found.levels, used, _alphabetical(used))
@@ -264,11 +278,24 @@ def _extreme(strict: np.ufunc, lenient: np.ufunc) -> Callable[..., Any]:
 
 
 def _log(x: Any, base: Any = np.e) -> Any:
-    return np.log(number(x)) / np.log(number(base))
+    """A logarithm, which is exact at the powers of 2 and 10."""
+    x, base = number(x), number(base)
+    found = np.log(x) / np.log(base)
+    for special, exact in ((2, np.log2), (10, np.log10)):
+        if np.any(base == special):
+            found = np.where(base == special, exact(x), found)
+    return found[()]
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
-    return np.round(number(x), int(digits))
+    """The nearer of the two decimals around x, as floats measure it; in a tie, the even one."""
+    x, digits = number(x), np.floor(digits + 0.5)
+    size, unit = np.abs(x), 10.0**digits
+    below, above = np.floor(size * unit), np.ceil(size * unit)
+    down, up = size - below / unit, above / unit - size
+    nearer = np.where((down < up) | ((down == up) & (below % 2 == 0)), below, above) / unit
+    too_fine = digits + (np.frexp(x)[1] - 0.5) * np.log10(2) > DIGITS
+    return np.where(too_fine, x, np.copysign(nearer, x))[()]
 
 
 def _treatment(base: Any = None, reference: Any = None) -> dict[str, Any]:
@@ -309,6 +336,7 @@ UFUNCS = (
 )
 FACTORS = ("C", "factor", "as.factor", "ordered", "as.character", "relevel")
 IS_MISSING = ("is.na", "np.isnan", "pd.isna", "pd.isnull")
+CONDITIONS = (*COMPARE, "&", "|", "!", "%in%")
 CHOICES = ("ifelse", "if_else", "np.where")
 # These take a state first, which they may fill on the fitted rows.
 LEARNING: dict[str, Callable[..., Any]] = {
@@ -324,7 +352,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(IS_MISSING, lambda x: gaps(x).astype(float)),
     **dict.fromkeys(CHOICES, ifelse),
     **dict.fromkeys(("log", "np.log"), _log),
-    **dict.fromkeys(("round", "np.round"), _round),
+    "round": _round,
+    "np.round": lambda x, digits=0: np.round(number(x), int(digits)),
     **dict.fromkeys(("pmin", "np.minimum"), _extreme(np.minimum, np.fmin)),
     **dict.fromkeys(("pmax", "np.maximum"), _extreme(np.maximum, np.fmax)),
     **dict.fromkeys(("as.numeric", "as.double"), as_numeric),

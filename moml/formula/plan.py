@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.labels import listing, spelt
-from ..data.schema import Variable, check_levels
+from ..data.schema import Variable, check_categorical, check_levels
 from ..data.table import Labels, Table, Values, gaps
 from ..errors import MomlError
 from ..limits import check_design
@@ -75,7 +75,17 @@ class Plan:
             node: _learn_factor(label(node), one, values, filled, table, dropped)
             for node, one in expressions.items()
         }
-        columns = _columns(terms, indicators, learned, table.n)
+        logical = {
+            node
+            for node in {node for term in terms if len(term) > 1 for node in term}
+            if learned[node][0].levels is None
+            and expressions[node].is_logical(sources, values | filled)
+        }
+        categorical = {node for node, (factor, _) in learned.items() if factor.levels is not None}
+        coded = codings(terms, categorical | logical)
+        for node in {node for term in coded for node, reduced in term if not reduced} & logical:
+            learned[node] = replace(learned[node][0], levels=(False, True)), {0: "False", 1: "True"}
+        columns = _columns(coded, indicators, learned, logical, table.n)
         return Encoding(sources, tuple(f for f, _ in learned.values()), columns), dropped
 
 
@@ -97,6 +107,9 @@ def plan(text: str, table: Table, scope: Scope | None, user: str, taken: Collect
     terms = expand(tree, dot)
     factors = dict.fromkeys(factor for term in terms for factor in term)
     expressions = {node: bound.get(node) or bind(node, table, scope, user) for node in factors}
+    for node in factors:
+        if (inner := node.args[0] if node.calls("I") and node.args else node).kind == "name":
+            check_categorical(inner.value, table.column(inner.value))
     sources = describe_sources(list(expressions.values()), table)
     kept = {node.value for node in factors if node.kind == "name"}
     for source in sources:
@@ -196,26 +209,29 @@ def _independent(columns: Array) -> Array:
 
 
 def _columns(
-    terms: list[Term],
+    coded: list[list[tuple[Node, bool]]],
     indicators: Mapping[Term, list[Node]],
     learned: Mapping[Node, tuple[Factor, dict[int, str]]],
+    logical: Collection[Node],
     n: int,
 ) -> tuple[Column, ...]:
     """The design's columns, named and ordered as formulaic would."""
     place = {node: j for j, node in enumerate(learned)}
-    categorical = {node for node, (factor, _) in learned.items() if factor.levels is not None}
 
     def choices(node: Node, reduced: bool) -> list[tuple[str, tuple[int, int]]]:
         name, prefix = label(node), "T." * reduced
+        if reduced and node in logical:  # only its true rows, under its own name
+            return [(name, (place[node], max(learned[node][1])))]
         return [
             (f"{name}[{prefix}{suffix}]" if suffix else name, (place[node], j))
             for j, suffix in list(learned[node][1].items())[reduced:]
         ]
 
     columns: list[Column] = []
-    for term, blocks in zip(terms, codings(terms, categorical)):
+    for factors in coded:
+        term = tuple(node for node, _ in factors)
         title = ":".join(map(label, term))
-        for block in blocks + [[(node, False)] for node in indicators.get(term, [])]:
+        for block in [factors] + [[(node, False)] for node in indicators.get(term, [])]:
             options = [choices(*one) for one in block]
             check_design(n, len(columns) + prod(map(len, options)))
             for backwards in product(*options[::-1]):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from ..data.labels import tidy
+from ..data.labels import tidy, typed_number
 from ..errors import MomlError
 
 TOKEN = re.compile(
@@ -167,7 +167,7 @@ class _Parser:
             raise self.unexpected()
         word = self.take()
         if kind == "number":
-            return self.node(start, "literal", float(word.rstrip("L")))
+            return self.node(start, "literal", typed_number(float(word.rstrip("L"))))
         if kind == "text":
             return self.node(start, "literal", word[1:-1])
         if kind == "name" and self.peek() == "(":

@@ -1,9 +1,7 @@
-"""The right side of a formula as a list of terms. formulaic does the algebra and the coding."""
+"""The right side of a formula as a list of terms. formulaic does the algebra."""
 
 from collections.abc import Sequence
 from math import comb
-
-import pandas as pd
 
 from ..data.labels import spelt
 from ..errors import MomlError, warn
@@ -12,7 +10,7 @@ from .syntax import Node
 
 Term = tuple[Node, ...]
 ALGEBRA = ("*", ":", "/", "%in%")
-MAX_ORDER = 8  # the coding of a term looks at every subset of its factors
+MAX_ORDER = 8  # of an interaction
 
 
 def label(factor: Node) -> str:
@@ -90,7 +88,7 @@ def _power(node: Node, dot: list[Term]) -> list[Term]:
     if all(len(term) == 1 for term in base):
         check_design(0, sum(comb(len(base), j + 1) for j in range(min(order, MAX_ORDER))))
     for _ in range(order - 1):
-        terms = _combine("*", terms, base)
+        terms = _combine(":", base, terms)
     return terms
 
 
@@ -128,24 +126,21 @@ def _text(terms: Sequence[Term], alias: dict[Node, str]) -> str:
     return " + ".join(":".join(alias[factor] for factor in term) for term in terms)
 
 
-def codings(terms: list[Term], categorical: set[Node]) -> list[list[list[tuple[Node, bool]]]]:
-    """For each term, its blocks of columns: the factors, and whether each omits its first level.
+def codings(terms: list[Term], categorical: set[Node]) -> list[list[tuple[Node, bool]]]:
+    """For each term, its factors, and whether each omits its first level.
 
-    A main effect always omits it. In interactions that depends on the other terms, and formulaic
-    decides it from a two-row stand-in for the data.
+    As in R, categories omit it if the rest of the term is empty or is part of an earlier term.
     """
-    if not any(len(term) > 1 and categorical.intersection(term) for term in terms):
-        return [[[(factor, factor in categorical) for factor in term]] for term in terms]
-    from formulaic import model_matrix
-
-    alias = _aliases(terms)
-    factor = {name: node for node, name in alias.items()}
-    two = pd.Categorical([0, 1])
-    frame = pd.DataFrame(
-        {name: two if f in categorical else [0.0, 1.0] for f, name in alias.items()}
-    )
-    spec = model_matrix(_text(terms, alias), frame, context={}, output="numpy").model_spec
-    return [
-        [[(factor[f.factor.expr], f.reduced) for f in block.factors] for block in row.scoped_terms]
-        for row in spec.structure[1:]
-    ]
+    found = []
+    holding: dict[Node, set[int]] = {}  # the earlier terms that hold each factor
+    for j, term in enumerate(terms):
+        earlier = {factor: holding.setdefault(factor, set()) for factor in term}
+        coded = []
+        for factor in term:
+            rest = [earlier[other] for other in term if other != factor]
+            reduced = factor in categorical and (not rest or bool(set.intersection(*rest)))
+            coded.append((factor, reduced))
+        found.append(coded)
+        for places in earlier.values():
+            places.add(j)
+    return found

@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.labels import NUMBER, check_spellings, listing, position, tidy
+from ..data.labels import (
+    NUMBER,
+    as_number,
+    check_spellings,
+    listing,
+    position,
+    tidy,
+    two_spellings,
+    typed_number,
+)
 from ..data.schema import check_labels
 from ..data.table import Labels, Table
 from ..errors import MomlError
@@ -33,6 +42,10 @@ def find_arms(
             f"into a few, as with pandas.cut; the limit is {MAX_ARMS}."
         )
     check_labels(name, found)
+    numbered: dict[float, Any] = {}
+    for label in labels:
+        if (number := as_number(label)) is not None and numbered.setdefault(number, label) != label:
+            raise two_spellings(name, numbered[number], label)
     if not found.declared and all(NUMBER.fullmatch(tidy(one)) for one in labels):
         return tuple(sorted(labels, key=lambda one: float(tidy(one))))
     return labels
@@ -96,7 +109,7 @@ def numbers_per_arm(given: Any, labels: tuple[Any, ...], argument: str, default:
     for j, value in per_arm(given, labels, argument).items():
         if not isinstance(value, Real) or not abs(float(value)) <= MAX_MAGNITUDE:
             raise MomlError(f"{argument} gives {value!r} for arm {labels[j]!r}. Give a number.")
-        out[j] = value
+        out[j] = typed_number(value)
     return out
 
 
@@ -105,15 +118,14 @@ def cluster_codes(table: Table, name: str | None) -> Array | None:
     if name is None:
         return None
     codes, found = table.factorize(name)
-    texts = [one for one in found if isinstance(one, str)]
     blank = [j for j, one in enumerate(found) if isinstance(one, str) and tidy(one) in ("", ".")]
     if (missing := np.isin(codes, [-1, *blank])).any():
         raise MomlError(
             f"The cluster, column {name!r}, is missing in {table.where(missing)}. Fill it in; a "
             "patient who is in no cluster needs a label of their own."
         )
-    check_spellings(name, texts)
-    codes = pd.factorize(codes)[0]
+    codes, used = pd.factorize(codes)
+    check_spellings(name, [found[j] for j in used.tolist()])
     if not codes.any():
         raise MomlError(f"Column {name!r} has only one cluster. Leave cluster= out.")
     return codes
