@@ -2,28 +2,10 @@
 
 from dataclasses import dataclass
 
+from . import markup, text
+from .blocks import Block, Fields, Paragraph, Table
 
-@dataclass(frozen=True)
-class Paragraph:
-    text: str
-    strong: bool = False
-
-
-@dataclass(frozen=True)
-class Fields:
-    """Named lines, such as ("Outcome", "weight change; lower is better")."""
-
-    items: tuple[tuple[str, str], ...]
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells already formatted as text. The first column names the rows."""
-
-    caption: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
-    notes: tuple[str, ...] = ()
+__all__ = ["Displayed", "Document", "Fields", "Paragraph", "Table"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,25 +13,19 @@ class Document:
     """A report: `str()` gives text within 80 columns, and notebooks show it as HTML."""
 
     title: str
-    blocks: tuple[Paragraph | Fields | Table, ...]
+    blocks: tuple[Block, ...]
 
     def as_text(self) -> str:
         """Plain text within 80 columns."""
-        from . import text
-
-        return text.render(self)
+        return text.render(self.title, self.blocks)
 
     def as_html(self) -> str:
         """An HTML fragment that takes its colours from the page."""
-        from . import markup
-
-        return markup.html(self)
+        return markup.html(self.title, self.blocks)
 
     def as_latex(self) -> str:
         """A LaTeX fragment that needs no packages."""
-        from . import markup
-
-        return markup.latex(self)
+        return markup.latex(self.title, self.blocks)
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html

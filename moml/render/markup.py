@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from html import escape
 
-from .document import Document, Fields, Paragraph, Table
+from .blocks import Block, Fields, Paragraph, Table
 from .text import Line, Page, Panel, alignment, cells, printable
 
 # Inline styles need no style sheet, and name no colour but the page's own and a neutral grey.
@@ -13,10 +14,10 @@ TABLE = "border-collapse:collapse;border:0;margin:0;width:auto;table-layout:auto
 CELL = "padding:0.2em 0.6em;border:0;max-width:none;font-variant-numeric:tabular-nums"
 
 
-def html(document: Document) -> str:
+def html(title: str, blocks: Sequence[Block]) -> str:
     """An HTML fragment that takes its colours from the page. Wide tables scroll."""
-    parts = [_html_paragraph(document.title, "font-weight:bold;font-size:1.15em")]
-    for block in document.blocks:
+    parts = [_html_paragraph(title, "font-weight:bold;font-size:1.15em")]
+    for block in blocks:
         if isinstance(block, Paragraph):
             parts.append(_html_paragraph(block.text, "font-weight:bold" if block.strong else ""))
         else:
@@ -119,13 +120,13 @@ ACCENTS = dict(
 PANEL_LINES = 24  # LaTeX cannot break a tabular, so a long table is several, each with its header
 
 
-def latex(document: Document) -> str:
+def latex(title: str, blocks: Sequence[Block]) -> str:
     """A LaTeX fragment that pdflatex compiles without packages.
 
     A character that its fonts lack, as in Chinese, appears as its code point: [U+85AC].
     """
-    parts = [_tex_paragraph(document.title, r"\large\bfseries")]
-    for block in document.blocks:
+    parts = [_tex_paragraph(title, r"\large\bfseries")]
+    for block in blocks:
         if isinstance(block, Paragraph):
             parts.append(_tex_paragraph(block.text, r"\bfseries" if block.strong else ""))
         else:

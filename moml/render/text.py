@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from .document import Document, Fields, Paragraph, Table
+from .blocks import Block, Fields, Paragraph, Table
 
 WIDTH = 80
 GAP = 2
@@ -138,10 +138,10 @@ class Page:
 TERMINAL = Page(WIDTH, display_width)
 
 
-def render(document: Document) -> str:
+def render(title: str, blocks: Sequence[Block]) -> str:
     """The document as plain text, no wider than 80 columns."""
-    parts = [_prose(document.title)]
-    for block in document.blocks:
+    parts = [_prose(title)]
+    for block in blocks:
         if isinstance(block, Paragraph):
             parts.append(_prose(block.text))
         else:
