@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..data.answers import labelled
 from ..data.folds import canonical_order, deal
 from ..data.table import as_frame
 from ..errors import warn
 from ..formula.scope import caller_scope
-from ..intake.rows import Account
 from ..learners.options import Gaussian, Options
 from ..learners.task import TunedRule
 from ..parallel import spread, working
 from ..render.document import Displayed, Document, Fields, Paragraph, Table
 from ..render.numbers import count, number
+from ..results.accounts import accounted
 from . import learning
 from .reading import Classes, read_classes
 
@@ -118,11 +119,7 @@ class Classification(Displayed):
         x = self._rows.x if new is None else self._rows.encoding.transform(frame)
         complete, codes = ~np.isnan(x).any(axis=1), np.full(len(x), -1)
         codes[complete] = self._learned.rule.scores(x[complete]).argmax(axis=1)
-        return self._labelled(codes, frame.index)
-
-    def _labelled(self, codes: Array, index: pd.Index) -> pd.Series:
-        labels = pd.Series(self._rows.labels).array.take(codes, allow_fill=True)
-        return pd.Series(labels, index, name=self._rows.outcome)
+        return labelled(self._rows.labels, codes, frame.index, self._rows.outcome)
 
     @cached_property
     def _held_out(self) -> Array:
@@ -140,7 +137,8 @@ class Classification(Displayed):
     @property
     def held_out(self) -> pd.Series:
         """Each fitted row's class, as predicted without its fold."""
-        return self._labelled(self._held_out, self._rows.frame.index)
+        rows = self._rows
+        return labelled(rows.labels, self._held_out, rows.frame.index, rows.outcome)
 
     @property
     def accuracy(self) -> float:
@@ -181,7 +179,7 @@ class Classification(Displayed):
         how = "tuned" if self._options.tuned else "as given"
         lines = {
             "Classes": f"{rows.outcome}: {', '.join(map(str, rows.labels))}",
-            "Rows": _accounted(account),
+            "Rows": "; ".join(accounted(account)),
             "Covariates": ", ".join(rows.encoding.terms),
             "Left out": ", ".join(f"{n} ({why})" for n, why in account.dropped_columns.items()),
             "Kernel": f"{chosen['kernel']}; lam = {number(chosen['lam'])} ({how})",
@@ -190,17 +188,3 @@ class Classification(Displayed):
         fields = Fields(tuple(item for item in lines.items() if item[1]))
         hint = Paragraph("summary() gives the held-out accuracy and confusion table.")
         return Document("Forward-backward support vector machine", (fields, hint))
-
-
-def _accounted(account: Account) -> str:
-    def by_column(counts: dict[str, int]) -> str:
-        return ", ".join(f"{name} {count(n)}" for name, n in counts.items())
-
-    lost = by_column(account.missing_by_column)
-    parts = {
-        f"{count(account.used)} used of {count(account.given)}": True,
-        f"{count(account.dropped)} dropped for missing values ({lost})": account.dropped,
-        f"{count(account.empty)} empty rows skipped": account.empty,
-        f"imputed {by_column(account.imputed_by_column)}": account.imputed_by_column,
-    }
-    return "; ".join(text for text, applies in parts.items() if applies)
