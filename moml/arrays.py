@@ -18,3 +18,10 @@ def spread_of(x: Array) -> Array:
     centre = x.mean(axis=0)
     sd = np.sqrt(sum(((x[b] - centre) ** 2).sum(axis=0) for b in blocks(len(x))) / len(x))
     return np.where(sd > 1e-12 * np.abs(x[:1]).max(axis=0, initial=0), sd, 1.0)
+
+
+def softmax(eta: Array, axis: int) -> Array:
+    """Chances in proportion to exp(eta). Predictions need it, and SciPy is slow to import."""
+    odds = np.exp(eta - eta.max(axis=axis, keepdims=True))
+    odds /= odds.sum(axis=axis, keepdims=True)
+    return odds

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..arrays import Array
 from ..errors import MomlError, warn
 from ..learners.options import Gaussian
+from ..learners.task import recommend
 from ..optimise.losses import LUM, Loss
 from ..parallel import working
 from . import learning
@@ -58,7 +59,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
-        best = self._scores(X).argmax(axis=1)
+        best = recommend(self._scores(X))
         return self.classes_[best]
 
 

@@ -15,7 +15,7 @@ from ..data.table import as_frame
 from ..errors import warn
 from ..formula.scope import caller_scope
 from ..learners.options import Gaussian, Options
-from ..learners.task import TunedRule
+from ..learners.task import TunedRule, recommend
 from ..parallel import spread, working
 from ..render.document import Displayed, Document, Fields, Paragraph, Table
 from ..render.numbers import count, number
@@ -85,7 +85,7 @@ def fbsvm(
 
 
 def _refit(x: Array, codes: Array, k: int, options: Options, held: Array) -> Array:
-    return learning.learn(x[~held], codes[~held], k, options).rule.scores(x[held]).argmax(axis=1)
+    return recommend(learning.learn(x[~held], codes[~held], k, options).rule.scores(x[held]))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -118,7 +118,7 @@ class Classification(Displayed):
         frame = self._rows.frame if new is None else as_frame(new, "new")
         x = self._rows.x if new is None else self._rows.encoding.transform(frame)
         complete, codes = ~np.isnan(x).any(axis=1), np.full(len(x), -1)
-        codes[complete] = self._learned.rule.scores(x[complete]).argmax(axis=1)
+        codes[complete] = recommend(self._learned.rule.scores(x[complete]))
         return labelled(self._rows.labels, codes, frame.index, self._rows.outcome)
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ..arrays import Array, spread_of
+from ..arrays import Array, softmax, spread_of
 
 BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])
 
@@ -182,8 +182,7 @@ class Regions:
 
     def transform(self, x: Array) -> Array:
         eta = self.inputs.transform(x) @ self.coef[1:] + self.coef[0]
-        odds = np.exp(eta - eta.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True) - 1 / odds.shape[1]
+        return softmax(eta, axis=1) - 1 / eta.shape[1]
 
     def uses(self, p: int) -> Array:
         return self.inputs.uses(p)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, softmax
 from ..features.kernels import SAMPLE, cluster_centres, inverse_bandwidth, principal_features
 from ..features.maps import Boxes, Nystrom, Regions, Terms, gaussian
 from ..features.search import Dictionary, Term, search_rows
@@ -147,9 +147,7 @@ def _softmax_regression(design: Array, target: Array) -> Array:
     ridge = 1 / 25  # a normal prior with a standard deviation of 5
 
     def misfit(flat: Array) -> tuple[float, Array]:
-        eta = flat.reshape(d, k).T @ design.T
-        chance = np.exp(eta - eta.max(axis=0))
-        chance /= chance.sum(axis=0)
+        chance = softmax(flat.reshape(d, k).T @ design.T, axis=0)
         centred = chance - 1 / k
         gain = max(np.vdot(centred, target), 0) / (np.vdot(centred, centred) + 1e-12)
         residual = target - gain * centred

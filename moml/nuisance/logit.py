@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 from statsmodels.discrete.discrete_model import MNLogit
 
 from ..arrays import Array, blocks
@@ -26,8 +27,7 @@ class RidgeMNLogit(MNLogit):
     def _log_chances(self, matrix: Array, rows: slice) -> Array:
         eta = self.barrier[:, rows].copy()
         eta[1:] += matrix.T @ self.exog[rows].T
-        eta -= eta.max(axis=0)
-        return eta - np.log(np.exp(eta).sum(axis=0))
+        return log_softmax(eta, axis=0)
 
     def chances(self, params: Array) -> Array:
         """(n, k) fitted probabilities."""
