@@ -1,1 +1,1 @@
-"""The two papers' classifiers, and their formula call."""
+"""FB-SVM and the angle-based classifier, and their formula call."""

@@ -1,4 +1,4 @@
-"""The two papers' classifiers, as scikit-learn estimators."""
+"""FB-SVM and the angle-based classifier, as scikit-learn estimators."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..errors import MomlError, warn
 from ..learners.options import Gaussian
 from ..learners.task import recommend
-from ..optimise.losses import LUM, Loss
+from ..optimise.losses import NAMED, Loss
 from ..parallel import working
 from . import learning
 
@@ -126,24 +126,23 @@ class FBSVMClassifier(_Classifier):
 
 def _is_soft(classifier: "AngleClassifier") -> bool:
     """Whether the loss, or each of a list, has a slope that tells probabilities apart."""
-    loss = classifier.loss
-    return all(
-        one.c == 0 if isinstance(one, LUM) else str(one) in ("logistic", "exponential")
-        for one in (loss if isinstance(loss, list | tuple) else [loss])
-    )
+    given = classifier.loss if isinstance(classifier.loss, list | tuple) else [classifier.loss]
+    losses = (NAMED.get(one) if isinstance(one, str) else one for one in given)
+    return all(isinstance(loss, Loss) and loss.soft for loss in losses)
 
 
 class AngleClassifier(_Classifier):
-    """The angle-based classifier, equation (2.8) of Zhang et al. (2020).
+    """The angle-based classifier of Zhang and Liu (2014).
 
     Each class is a vertex W of a simplex. The fit minimises the mean of ``loss(<W_y, f(x)>)``
     plus a penalty, and predicts the class whose vertex is at the smallest angle to ``f(x)``.
 
     Parameters
     ----------
-    loss : str, LUM or list
+    loss : str, Loss or list
         "logistic", "exponential", "squared", a `LUM`, or for two classes "hinge". A list is tuned
-        over. The soft losses (the first two, and `LUM` with c = 0) give `predict_proba`.
+        over. The soft losses give `predict_proba`: the first two, `LUM` with c = 0, and a `Loss`
+        of your own that declares itself decreasing.
     penalty : {"l2", "l1", "group", "adaptive"}
         A kernel takes only "l2".
     kernel : {"linear", "gaussian"} or Gaussian
@@ -161,6 +160,11 @@ class AngleClassifier(_Classifier):
         The penalty and the loss used.
     tuning_ : DataFrame
         Each candidate tried, with its held-out loss.
+
+    References
+    ----------
+    Zhang and Liu (2014). Multicategory angle-based large-margin classification. Biometrika 101,
+    625-640.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Outcome weighted learning: one binary rule for two arms, and several combined for more."""
+"""Outcome weighted learning (Zhao et al. 2012): one binary rule, or several for more arms."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

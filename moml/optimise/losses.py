@@ -12,7 +12,7 @@ from ..errors import MomlError
 
 @cache
 def simplex(k: int) -> Array:
-    """The k unit vertices of Zhang et al. (2020), one a row, in k - 1 dimensions."""
+    """The k unit vertices of Zhang and Liu (2014), one a row, in k - 1 dimensions."""
     vertices = np.full((k, k - 1), -(1 + np.sqrt(k)) / (k - 1) ** 1.5)
     vertices[1:] += np.sqrt(k / (k - 1)) * np.eye(k - 1)
     vertices[0] = 1 / np.sqrt(k - 1)
@@ -21,18 +21,52 @@ def simplex(k: int) -> Array:
 
 
 class Loss:
-    """A convex loss of the margin u. A subclass gives its value and two derivatives."""
+    """A convex loss of the margin u. Subclass it to fit with a loss of your own.
 
-    #: The largest second derivative. It tells the solvers whether gradients alone will do.
+    Give `value`, `slope` and `curvature`. Each takes an array of margins, leaves it as it is, and
+    returns a new one of the same shape. Losses are told apart by their `repr`, so one that has
+    parameters must show them, as a frozen dataclass does. A rule with a loss of your own can be
+    pickled, but not saved.
+
+    Attributes
+    ----------
+    decreasing : bool
+        Declare True if the loss is smooth and its slope is negative everywhere. Only then do
+        ratios of slopes estimate ratios of rewards (Theorem 5 of Zhang et al. 2020), or class
+        probabilities.
+    stiffness : float
+        The largest curvature, if it has a bound. It tells the solvers whether gradients alone
+        will do.
+
+    Examples
+    --------
+    >>> class Hyperbolic(Loss):
+    ...     decreasing, stiffness = True, 1.0
+    ...     def value(self, u): return np.hypot(1, u) - u
+    ...     def slope(self, u): return u / np.hypot(1, u) - 1
+    ...     def curvature(self, u): return np.hypot(1, u) ** -3
+    >>> Hyperbolic()
+    hyperbolic
+    """
+
+    decreasing = False
     stiffness: float = np.inf
 
+    @property
+    def soft(self) -> bool:
+        """Whether the slopes tell probabilities apart, on both sides of an even chance."""
+        return self.decreasing
+
     def value(self, u: Array) -> Array:
+        """The loss at each margin."""
         raise NotImplementedError
 
     def slope(self, u: Array) -> Array:
+        """The first derivative."""
         raise NotImplementedError
 
     def curvature(self, u: Array) -> Array:
+        """The second derivative."""
         raise NotImplementedError
 
     def softer(self) -> "Loss | None":
@@ -75,6 +109,8 @@ class LUM(Loss):
     a: float = 1.0
     c: float = 0.0
 
+    decreasing = True
+
     def __post_init__(self) -> None:
         numeric = isinstance(self.a, Real) and isinstance(self.c, Real)
         if not (numeric and 0 < self.a < np.inf and 0 <= self.c < np.inf):
@@ -88,6 +124,10 @@ class LUM(Loss):
     @property
     def stiffness(self) -> float:  # type: ignore[override]
         return (self.a + 1) * (1 + self.c) / self.a
+
+    @property
+    def soft(self) -> bool:
+        return self.c == 0
 
     def _decay(self, u: Array) -> Array:
         """a / z in the curved part and 1 in the linear part."""
@@ -125,6 +165,7 @@ class LUM(Loss):
 class Logistic(Loss):
     """log(1 + exp(-u))."""
 
+    decreasing = True
     stiffness = 0.25
 
     def value(self, u: Array) -> Array:
@@ -146,6 +187,8 @@ class Logistic(Loss):
 @dataclass(frozen=True, repr=False)
 class Exponential(Loss):
     """exp(-u), continued along its tangent below u = -30 so that no trial step overflows."""
+
+    decreasing = True
 
     def value(self, u: Array) -> Array:
         return -self.slope(u) * (1 + np.maximum(-30 - u, 0))
