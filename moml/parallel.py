@@ -1,10 +1,12 @@
 """Workers and the progress bar."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
+from threading import Lock
 from typing import Any, TypeVar
 
 from .errors import MomlError
@@ -23,6 +25,33 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+class _ProcessSettings:
+    """What all threads share: the first to start work sets it, and the last to end restores it.
+
+    Were each to restore what it found, one could put back another's temporary setting. The
+    libraries that we call do just that to the warning filters, so those are restored here too.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.undo = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+                self.undo.enter_context(warnings.catch_warnings())
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.undo.close()
+
+
+_process_settings = _ProcessSettings()
+
+
 @contextmanager
 def working(n_jobs: int | None, progress: bool | str) -> Iterator[None]:
     """Set the workers and the bar for the work inside.
@@ -36,7 +65,7 @@ def working(n_jobs: int | None, progress: bool | str) -> Iterator[None]:
         raise MomlError(f"progress={progress!r} is not known. Use True, False or 'auto'.")
     jobs, shown = _jobs.set(n_jobs), _progress.set(progress)
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with _process_settings:
             yield
     finally:
         _jobs.reset(jobs)

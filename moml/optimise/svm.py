@@ -1,6 +1,7 @@
 """The weighted linear support vector machine, with a free intercept."""
 
 import warnings
+from threading import Lock
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from ..arrays import Array
 # liblinear stops once its rows' gradients are all alike, which a few rows can be far from the
 # optimum. The interior point method is as quick there.
 FEW_ROWS = 100
+
+# liblinear shuffles with one generator for the whole process, so its fits must take turns.
+_turn = Lock()
 
 
 def solve_hinge(x: Array, signed: Array, lam: float, precise: bool = False) -> tuple[Array, bool]:
@@ -63,7 +67,7 @@ def _liblinear(
         random_state=0,
     )
     unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
-    with unchecked, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with _turn, unchecked, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         machine.fit(x, above, sample_weight=weight)
     return np.r_[machine.intercept_, machine.coef_[0]], bool(machine.n_iter_ < machine.max_iter)
 
