@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arguments import choice
 from ..arrays import Array
-from ..data.folds import canonical_order, deal
+from ..data.folds import Keys, canonical_order, deal
 from ..learners import angle, fbsvm, owl
 from ..learners.options import Gaussian, Options, resolve
 from ..learners.task import Task, TunedRule
@@ -22,11 +22,16 @@ def settings(method: str, kernel: Any, **others: Any) -> Options:
     return replace(resolve(method=method, kernel=kernel, **others), criterion="loss")
 
 
+def row_order(x: Array, codes: Array, k: int, options: Options) -> Array:
+    """The rows in a random order that does not depend on how they arrived."""
+    return canonical_order(x, options.random_state, lambda: Keys(np.eye(k)[codes]))
+
+
 def learn(x: Array, codes: Array, k: int, options: Options) -> TunedRule:
     """Fit FB-SVM or the angle-based classifier to classes numbered from 0 to k - 1."""
     if options.method == "fbsvm":
         fbsvm.check_classes(k)
-    order = canonical_order(x, options.random_state)
+    order = row_order(x, codes, k, options)
     x, codes = x[order], codes[order]
     truth = (codes[:, None] == np.arange(k)).astype(float)
     task = Task(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..data.answers import labelled
-from ..data.folds import canonical_order, deal
+from ..data.folds import deal
 from ..data.table import as_frame
 from ..errors import warn
 from ..formula.scope import caller_scope
@@ -124,7 +124,8 @@ class Classification(Displayed):
     @cached_property
     def _held_out(self) -> Array:
         rows, options = self._rows, self._options
-        order, fold = canonical_order(rows.x, options.random_state), np.empty_like(rows.codes)
+        order = learning.row_order(rows.x, rows.codes, len(rows.labels), options)
+        fold = np.empty_like(rows.codes)
         fold[order] = deal(rows.codes[order], None, options.cv)
         masks = [fold == one for one in np.unique(fold)]
         calls = [(rows.x, rows.codes, len(rows.labels), options, held) for held in masks]
