@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array
 from ..errors import MomlError, warn
+from ..learners.fbsvm import Chains
 from ..learners.options import Gaussian
 from ..learners.task import recommend
 from ..optimise.losses import NAMED, Loss
@@ -48,14 +49,13 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         self.loss_ = next(loss for loss in options.losses if str(loss) == chosen["loss"])
         return self
 
-    def _scores(self, X: Any) -> Array:
+    def _read(self, X: Any) -> Array:
         check_is_fitted(self, "classes_")
-        return self._rule.scores(validate_data(self, X, reset=False, dtype=np.float64))
+        return validate_data(self, X, reset=False, dtype=np.float64)
 
-    def decision_function(self, X: Any) -> Array:
-        """A score for each class, or with two classes one that is positive for the second."""
-        scores = self._scores(X)
-        return scores if scores.shape[1] > 2 else (scores[:, 1] - scores[:, 0]) / 2
+    def _scores(self, X: Any) -> Array:
+        x = self._read(X)
+        return self._rule.scores(x)
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
@@ -122,6 +122,14 @@ class FBSVMClassifier(_Classifier):
     ) -> None:
         self.kernel, self.lam, self.cv, self.standardize = kernel, lam, cv, standardize
         self.random_state, self.progress = random_state, progress
+
+    def decision_function(self, X: Any) -> Array:
+        """With two classes, the SVM's margin for the second. With more, a rank for each class.
+
+        A rank is above 1 for the predicted class, and between 0 and 1 for the others.
+        """
+        x, chains = self._read(X), cast(Chains, self._rule)
+        return chains.scores(x) if chains.k > 2 else -chains.machines.scores(x)[:, -1]
 
 
 def _is_soft(classifier: "AngleClassifier") -> bool:
@@ -191,6 +199,11 @@ class AngleClassifier(_Classifier):
         self.loss, self.penalty = loss, penalty
         self.kernel, self.lam, self.cv, self.standardize = kernel, lam, cv, standardize
         self.random_state, self.progress = random_state, progress
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each class, or with two classes one that is positive for the second."""
+        scores = self._scores(X)
+        return scores if scores.shape[1] > 2 else (scores[:, 1] - scores[:, 0]) / 2
 
     @available_if(_is_soft)
     def predict_proba(self, X: Any) -> Array:

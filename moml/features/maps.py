@@ -7,7 +7,11 @@ import numpy as np
 
 from ..arrays import Array, softmax, spread_of
 
-BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])
+# New maps are made with these, and keep their own copies: a change here alters no fitted rule.
+LIMIT = 4.0  # standard deviations, beyond which a value would dominate any product that it is in
+BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])  # centres that cover a standard normal column
+HEIGHT = 3.0  # gives a bump about the spread of a standardised column
+OFFSETS = np.array([0, 0.5, 1.6, 1.6, 0.5])  # about the means of the line and of the bumps
 
 
 class FeatureMap(Protocol):
@@ -48,11 +52,12 @@ class Warp:
     """Columns on a common, light-tailed scale, for nonlinear features to be built on.
 
     A skewed or heavy-tailed column becomes its normal score, by interpolation between
-    quantiles. Any other is standardised and held within four standard deviations.
+    quantiles. Any other is standardised and held within `limit` standard deviations.
     """
 
     linear: Standardised
     curves: dict[int, Array]  # column -> (2, knots): standardised values and their scores
+    limit: float
 
     @classmethod
     def learn(cls, x: Array) -> Self:
@@ -69,7 +74,7 @@ class Warp:
                 values = np.bincount(which, scores) / np.bincount(which)
                 warped = np.interp(z[:, j], knots, values)
                 curves[int(j)] = np.array([knots, (values - warped.mean()) / warped.std()])
-        return cls(linear, curves)
+        return cls(linear, curves, LIMIT)
 
     def transform(self, x: Array, columns: Array) -> Array:
         """The given columns, warped."""
@@ -78,13 +83,13 @@ class Warp:
             for place, j in enumerate(columns):
                 if j in self.curves:
                     z[:, place] = np.interp(z[:, place], *self.curves[j])
-        return z.clip(-4, 4, out=z)
+        return z.clip(-self.limit, self.limit, out=z)
 
 
-def bumps(w: Array) -> Array:
-    """A smooth basis for warped values, on a new last axis: the value and four Gaussian bumps."""
+def bumps(w: Array, centres: Array, height: float) -> Array:
+    """A smooth basis for warped values, on a new last axis: value / height, and Gaussian bumps."""
     w = w[..., None]
-    return np.concatenate([w / 3, np.exp(-((w - BUMPS.astype(w.dtype)) ** 2))], axis=-1)
+    return np.concatenate([w / height, np.exp(-((w - centres.astype(w.dtype)) ** 2))], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -95,19 +100,23 @@ class Terms:
     lines: Array  # columns
     products: Array  # (m, 2) columns; the same one twice is its square
     curves: Array  # columns
+    centres: Array  # (b,) of each curve's bumps
+    height: float  # of each bump
+    offsets: Array  # (1 + b,) taken from each curve's line and bumps
 
     @property
     def groups(self) -> Array:
         """The term of each feature."""
         single = len(self.lines) + len(self.products)
-        sizes = np.r_[np.ones(single, dtype=int), np.full(len(self.curves), len(BUMPS) + 1)]
+        sizes = np.r_[np.ones(single, dtype=int), np.full(len(self.curves), len(self.offsets))]
         return np.arange(len(sizes)).repeat(sizes)
 
     def transform(self, x: Array) -> Array:
         linear, (first, second) = self.warp.linear, self.products.T
         lines = (x[:, self.lines] - linear.centre[self.lines]) / linear.scale[self.lines]
         products = self.warp.transform(x, first) * self.warp.transform(x, second)
-        curves = 3 * bumps(self.warp.transform(x, self.curves)) - np.r_[0, 0.5, 1.6, 1.6, 0.5]
+        curves = bumps(self.warp.transform(x, self.curves), self.centres, self.height)
+        curves = self.height * curves - self.offsets
         flat = curves.reshape(len(x), curves.shape[1] * curves.shape[2])
         return np.hstack([lines, products - (first == second), flat])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .maps import Terms, Warp, bumps
+from .maps import BUMPS, HEIGHT, OFFSETS, Terms, Warp, bumps
 
 
 class Term(NamedTuple):
@@ -34,7 +34,8 @@ class Dictionary:
         self.columns = np.sort(np.argsort(-strength, kind="stable")[: self.WIDTH])
         self.warped = w = self.warp.transform(x, self.columns).astype(np.float32)
         # Make each column's bumps orthonormal, and orthogonal to its straight line.
-        basis = np.concatenate([self.lines.T[self.columns, :, None], bumps(w.T)], axis=2)
+        basis = bumps(w.T, BUMPS, HEIGHT)
+        basis = np.concatenate([self.lines.T[self.columns, :, None], basis], axis=2)
         basis -= np.ones(len(x), dtype=np.float32) @ basis[:, None] / len(x)
         gram = (basis.mT @ basis).astype(float) / len(x)
         root = np.linalg.cholesky(gram + 1e-4 * np.eye(gram.shape[-1]))
@@ -87,4 +88,5 @@ class Dictionary:
         lines, products, curves = (
             np.array([t[1:] for t in kind], dtype=int).reshape(-1, 2) for kind in kinds
         )
-        return Terms(self.warp, lines[:, 0], products, curves[:, 0]), sum(kinds, [])
+        features = Terms(self.warp, lines[:, 0], products, curves[:, 0], BUMPS, HEIGHT, OFFSETS)
+        return features, sum(kinds, [])

@@ -42,13 +42,14 @@ class Chains:
     machines: Rule  # a score for each pair of classes, and then for each step
     steps: Array  # (m, 2) the set of classes left and the class to remove; larger sets first
     k: int
+    clearly: float  # the score by which a class must beat the target to be its rival
 
     def scores(self, x: Array) -> Array:
         return np.concatenate([self._scores(x[rows]) for rows in blocks(len(x), 2048)])
 
     def _scores(self, x: Array) -> Array:
         pairs, steps = np.split(self.machines.scores(x), [self.k * (self.k - 1) // 2], axis=1)
-        rivals = _rivals(pairs, self.k)
+        rivals = _rivals(pairs, self.k, self.clearly)
         reached: dict[int, Array] = defaultdict(lambda: np.zeros(len(x), dtype=bool))
         reached.update({_up_to(target): np.ones(len(x), dtype=bool) for target in range(self.k)})
         for (left, removed), negative in zip(self.steps.tolist(), (steps < 0).T.copy()):
@@ -65,11 +66,14 @@ def _up_to(target: int) -> int:
     return (2 << target) - 1
 
 
-def _rivals(pairs: Array, k: int) -> dict[int, Array]:
+def _clear_win(k: int) -> float:
+    """Each further class adds steps to slip through, so a narrower win makes a rival."""
+    return float(np.clip((8 - k) / 6, 0, 0.5))
+
+
+def _rivals(pairs: Array, k: int, clearly: float) -> dict[int, Array]:
     """For each target, the earlier class that most clearly beats it at each point, or else -1."""
     against, rivals = hinge.by_arm(pairs, k), {}
-    # Each further class adds steps to slip through, so a narrower win is enough to make a rival.
-    clearly = np.clip((8 - k) / 6, 0, 0.5)
     for target in range(1, k):
         earlier = against[:, target, :target]
         rivals[target] = np.where(earlier.min(axis=1) < -clearly, earlier.argmin(axis=1), -1)
@@ -123,7 +127,7 @@ def learn(task: Task, options: Options) -> TunedRule:
         grower = _Grower(task, machines)
         grower.grow()
         rule = rule_on(machines.features, np.column_stack([machines.coef, *grower.steps.values()]))
-        return Chains(rule, np.array(list(grower.steps)), task.k), grower.converged
+        return Chains(rule, np.array(list(grower.steps)), task.k, grower.clearly), grower.converged
 
     return hinge.learn(task, options, pairs, assemble)
 
@@ -139,7 +143,8 @@ class _Grower:
     def __init__(self, task: Task, pairs: hinge.Machines) -> None:
         self.design, self.lam, self.converged = pairs.design, pairs.lam, pairs.converged
         self.weights, self.allowed = task.positive[pairs.rows], task.allowed[pairs.rows]
-        self.rivals = _rivals(self.design @ pairs.coef[1:] + pairs.coef[0], task.k)
+        self.clearly = _clear_win(task.k)
+        self.rivals = _rivals(self.design @ pairs.coef[1:] + pairs.coef[0], task.k, self.clearly)
         self.steps: dict[tuple[int, int], Array] = {}  # (classes left, class removed) -> coef
 
     def grow(self) -> None:

@@ -15,6 +15,10 @@ from .options import Options
 from .rules import LinearRule, rule_on
 from .task import Rule, Task, TunedRule
 
+# Hinge scores tie at 1 where several arms each beat another outright, and their means then decide.
+# This weight on the mean is above the solver's error, and below any difference that matters.
+TIE_BREAK = 1e-4
+
 
 @dataclass(frozen=True)
 class Pairwise:
@@ -22,11 +26,11 @@ class Pairwise:
 
     pairs: Rule  # a score for each pair j < l, positive in favour of j
     k: int
+    tie_break: float  # the weight of its mean score, which is added
 
     def scores(self, x: Array) -> Array:
         tables = (hinge.by_arm(self.pairs.scores(x[rows]), self.k) for rows in blocks(len(x)))
-        # Hinge scores tie at 1 where several arms each beat another outright; means break the tie.
-        return np.concatenate([table.max(axis=2) + 1e-4 * table.mean(axis=2) for table in tables])
+        return np.concatenate([t.max(axis=2) + self.tie_break * t.mean(axis=2) for t in tables])
 
     def uses(self, p: int) -> Array:
         return self.pairs.uses(p)
@@ -92,7 +96,7 @@ def _by_hinge(task: Task, options: Options, pairwise: bool) -> TunedRule:
 
     def assemble(machines: hinge.Machines) -> tuple[Rule, bool]:
         rule = rule_on(machines.features, machines.coef * ([1, -1] if task.k == 2 else 1))
-        return Pairwise(rule, task.k) if pairwise else rule, machines.converged
+        return Pairwise(rule, task.k, TIE_BREAK) if pairwise else rule, machines.converged
 
     return hinge.learn(task, options, signed, assemble, precise=True)
 
@@ -118,7 +122,7 @@ def _by_smooth_loss(task: Task, options: Options, pairwise: bool) -> TunedRule:
     lines = [fit.rule.coef[:, 0] for fit in fits if isinstance(fit.rule, LinearRule)]
     rule = LinearRule(np.column_stack(lines)) if lines else SideBySide(tuple(f.rule for f in fits))
     return TunedRule(
-        Pairwise(rule, task.k) if pairwise else rule,
+        Pairwise(rule, task.k, TIE_BREAK) if pairwise else rule,
         [row | {"problem": place} for place, fit in enumerate(fits) for row in fit.tuning],
         all(fit.converged for fit in fits),
         any(fit.at_edge for fit in fits),
