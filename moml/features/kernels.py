@@ -3,21 +3,25 @@
 import numpy as np
 
 from ..arrays import Array
+from . import privacy
 from .maps import Nystrom, Standardised, gaussian, squared_distances
 
 EXACT_ROWS = 400
-NEIGHBOURS = 5  # an anchor is the centre of this many patients, so it is no one's record
 SAMPLE = 2000  # rows that place the anchors and weigh the covariates
 
 
-def plain_kernel(x: Array, anchors: int | None, standardize: bool) -> Nystrom:
+def plain_kernel(
+    x: Array, anchors: int | None, standardize: bool, cluster: Array | None = None
+) -> Nystrom:
     """The paper's kernel, exp(-|x - x'|^2 / (2 median^2)), on all covariates."""
     exact = len(x) <= (anchors or EXACT_ROWS)
     inputs = Standardised.learn(x, standardize)
-    points = inputs.transform(x if exact else x[: max(SAMPLE, anchors or 0)])
+    sample = slice(None if exact else max(SAMPLE, anchors or 0))
+    points = inputs.transform(x[sample])
     scale = np.full(x.shape[1], inverse_bandwidth(points[:1000]))
     points = points * scale
-    centres = points if exact else cluster_centres(points, anchors or 200)
+    cluster = None if cluster is None else cluster[sample]
+    centres = points if exact else place_anchors(points, anchors or 200, x[sample], cluster)
     projection, offset = principal_features(points, centres, 1e-12 if exact else 1e-8)
     return Nystrom(inputs, np.arange(x.shape[1]), scale, centres, projection, offset, exact)
 
@@ -31,12 +35,14 @@ def inverse_bandwidth(points: Array) -> float:
     return float(1 / (np.sqrt(2) * np.median(distances))) if len(distances) else 1.0
 
 
-def cluster_centres(points: Array, count: int) -> Array:
-    """The centres of the small clusters around the first few points."""
-    seeds = points[: max(1, min(count, len(points) // 2))]
-    size = min(NEIGHBOURS, len(points))
-    nearest = np.argpartition(squared_distances(seeds, points).round(9), size - 1, axis=1)
-    return points[nearest[:, :size]].mean(axis=1)
+def place_anchors(points: Array, count: int, x: Array, cluster: Array | None) -> Array:
+    """The centres of several patients around each of the first points, whose rows are x.
+
+    There are at most half as many as distinct rows, too few to solve for the rows.
+    """
+    first = np.unique(privacy.originals(x), return_index=True)[1]
+    seeds = points[first[: max(1, min(count, len(first) // 2))]]
+    return privacy.centres(squared_distances(seeds, points), points, privacy.patients(x, cluster))
 
 
 def principal_features(points: Array, anchors: Array, cutoff: float) -> tuple[Array, Array]:

@@ -6,12 +6,14 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..arrays import Array, softmax, spread_of
+from . import privacy
 
 # New maps are made with these, and keep their own copies: a change here alters no fitted rule.
 LIMIT = 4.0  # standard deviations, beyond which a value would dominate any product that it is in
 BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])  # centres that cover a standard normal column
 HEIGHT = 3.0  # gives a bump about the spread of a standardised column
 OFFSETS = np.array([0, 0.5, 1.6, 1.6, 0.5])  # about the means of the line and of the bumps
+LEAST_KNOTS = 5  # a column with fewer distinct quantiles is a few levels, and needs no curve
 
 
 class FeatureMap(Protocol):
@@ -52,7 +54,8 @@ class Warp:
     """Columns on a common, light-tailed scale, for nonlinear features to be built on.
 
     A skewed or heavy-tailed column becomes its normal score, by interpolation between
-    quantiles. Any other is standardised and held within `limit` standard deviations.
+    knots near its quantiles. A knot is the mean of several patients, and never of the most
+    extreme. Any other column is standardised and held within `limit` standard deviations.
     """
 
     linear: Standardised
@@ -60,7 +63,7 @@ class Warp:
     limit: float
 
     @classmethod
-    def learn(cls, x: Array) -> Self:
+    def learn(cls, x: Array, cluster: Array | None = None) -> Self:
         from scipy.special import ndtr
 
         linear = Standardised.learn(x)
@@ -68,11 +71,17 @@ class Warp:
         square = z * z
         uneven = (np.abs((square * z).mean(axis=0)) > 1) | ((square**2).mean(axis=0) > 6)
         scores, curves = np.linspace(-2.5, 2.5, 11), {}
-        for j in np.flatnonzero(uneven):
-            knots, which = np.unique(np.quantile(z[:, j], ndtr(scores)), return_inverse=True)
-            if len(knots) > 4:
+        quantiles = {j: np.quantile(z[:, j], ndtr(scores)) for j in np.flatnonzero(uneven)}
+        quantiles = {j: q for j, q in quantiles.items() if len(np.unique(q)) >= LEAST_KNOTS}
+        patient = privacy.patients(x, cluster) if quantiles else np.empty(0)
+        for j, wanted in quantiles.items():
+            column = z[:, j].copy()
+            wanted = wanted.clip(*privacy.inner_range(column, patient))
+            near = privacy.centres(np.abs(wanted[:, None] - column), column, patient)
+            knots, which = np.unique(np.sort(near).round(9), return_inverse=True)
+            if len(knots) >= LEAST_KNOTS:
                 values = np.bincount(which, scores) / np.bincount(which)
-                warped = np.interp(z[:, j], knots, values)
+                warped = np.interp(column, knots, values)
                 curves[int(j)] = np.array([knots, (values - warped.mean()) / warped.std()])
         return cls(linear, curves, LIMIT)
 

@@ -14,5 +14,5 @@ def basis(task: Task, rows: Array, options: Options) -> FeatureMap:
     if not isinstance(kernel, Gaussian) or not task.x.shape[1]:
         return Standardised.learn(task.x if rows.all() else task.x[rows], options.standardize)
     if not kernel.weighted:
-        return plain_kernel(task.x[rows], kernel.anchors, options.standardize)
+        return plain_kernel(task.x[rows], kernel.anchors, options.standardize, task.clusters(rows))
     return Explorer(task).weighted_kernel(rows, kernel.anchors)

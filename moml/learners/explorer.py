@@ -1,10 +1,13 @@
 """Nonlinear features that suit a task, each learned from the rows that it is given alone."""
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Array, softmax
-from ..features.kernels import SAMPLE, cluster_centres, inverse_bandwidth, principal_features
-from ..features.maps import Boxes, Nystrom, Regions, Terms, gaussian
+from ..features import privacy
+from ..features.kernels import SAMPLE, inverse_bandwidth, place_anchors, principal_features
+from ..features.maps import Boxes, Nystrom, Regions, Terms, Warp, gaussian
 from ..features.search import Dictionary, Term, search_rows
 from ..optimise.losses import simplex
 from .task import Task, advantage
@@ -23,7 +26,8 @@ class Explorer:
     def __init__(self, task: Task) -> None:
         self.rows = np.flatnonzero(task.final)[: search_rows(task.x.shape[1])]
         self.x, self.target = task.x[self.rows], advantage(task)[self.rows]
-        self.dictionary = Dictionary(self.x, self.target)
+        self.task, warp = task, Warp.learn(self.x, task.clusters(self.rows))
+        self.dictionary = Dictionary(self.x, self.target, warp)
         self._found: dict[bytes, list[tuple[float, Term]]] = {}
 
     def terms(self, rows: Array) -> list[tuple[float, Term]]:
@@ -67,19 +71,11 @@ class Explorer:
 
     def tree(self, rows: Array) -> Boxes:
         """The nodes of a small regression tree of the advantages on the promising covariates."""
-        from sklearn.tree import DecisionTreeRegressor
-
         columns, inside = self.columns(rows), np.flatnonzero(rows[self.rows])
         x, linear = self.x[inside][:, columns], self.dictionary.warp.linear
         centre, scale = linear.centre[columns], linear.scale[columns]
-        leaves = int(np.clip(len(inside) ** 0.5 / 4, 4, 32)) + self.target.shape[1] - 1
-        grower = DecisionTreeRegressor(
-            max_leaf_nodes=leaves,
-            min_samples_leaf=max(5, len(inside) // (12 * leaves)),
-            random_state=0,
-        )
-        target = self.target[inside] / (self.target.std() or 1)
-        tree = grower.fit((x - centre) / scale, target).tree_
+        patient = privacy.patients(self.x[inside], self.task.clusters(self.rows[inside]))
+        tree = _grow((x - centre) / scale, self.target[inside] / (self.target.std() or 1), patient)
         lower, upper = (np.full((tree.node_count, len(columns)), end) for end in (-np.inf, np.inf))
         for node in np.flatnonzero(tree.children_left > 0):
             left, right, j = tree.children_left[node], tree.children_right[node], tree.feature[node]
@@ -90,7 +86,10 @@ class Explorer:
         return Boxes(columns[used], lower[1:, used], upper[1:, used], share)
 
     def weighted_kernel(self, rows: Array, anchors: int | None = None) -> Nystrom:
-        """A kernel with a weight per covariate: the fitted function's squared gradient."""
+        """A kernel with a weight per covariate, as Zhang et al. (2020) suggest.
+
+        The weights are ours: the fitted function's squared gradient.
+        """
         warp, columns = self.dictionary.warp, self.columns(rows)
         sample = np.flatnonzero(rows[self.rows])[:SAMPLE]
         points, target = warp.transform(self.x[sample], columns), self.target[sample]
@@ -101,9 +100,27 @@ class Explorer:
             columns, points = columns[kept], points[:, kept]
             scale = (energy[kept] / energy.max()) ** 0.5
             scale *= inverse_bandwidth(points[:100] * scale) * SHARPNESS
-        centres = cluster_centres(points * scale, anchors or 80)
+        cluster = self.task.clusters(self.rows[sample])
+        centres = place_anchors(points * scale, anchors or 80, self.x[sample], cluster)
         projection, offset = principal_features(points * scale, centres, 1e-5)
         return Nystrom(warp, columns, scale, centres, projection, offset, False)
+
+
+def _grow(x: Array, target: Array, patient: Array) -> Any:
+    """A regression tree with several patients in each leaf, so that no box describes one."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    leaves = int(np.clip(len(x) ** 0.5 / 4, 4, 32)) + target.shape[1] - 1
+    least = max(privacy.CROWD, len(x) // (12 * leaves))
+    while True:
+        grower = DecisionTreeRegressor(
+            max_leaf_nodes=leaves, min_samples_leaf=least, random_state=0
+        )
+        leaf = grower.fit(x, target).apply(x)
+        sizes = np.bincount(np.unique(leaf * len(x) + patient) // len(x))
+        if not leaf.any() or sizes[leaf].min() >= privacy.CROWD:
+            return grower.tree_
+        least *= 2
 
 
 def _ridge(features: Array, target: Array) -> Array:

@@ -30,6 +30,7 @@ class Task:
     fold: Array  # (n,) the split in which a row is held out, from 0; -1 if in none
     final: Array  # (n,) rows that the returned rule is fitted on: all but a validation frame
     propensity: Array | None = None  # (n, k), for raw rewards; NaN where not known
+    cluster: Array | None = None  # (n,) codes; the rows of one may all be one patient's
 
     @property
     def k(self) -> int:
@@ -45,6 +46,10 @@ class Task:
         names = ("positive", "negative", "reward", "mass", "allowed", "propensity")
         parts = {name: getattr(self, name) for name in names}
         return replace(self, **{name: a[:, order] for name, a in parts.items() if a is not None})
+
+    def clusters(self, rows: Array) -> Array | None:
+        """The clusters of these rows, if there are any."""
+        return None if self.cluster is None else self.cluster[rows]
 
     def training(self) -> Array:
         """(splits + 1, n): the training rows of each split, and last those of the final fit."""
