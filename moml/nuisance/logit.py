@@ -31,10 +31,11 @@ class RidgeMNLogit(MNLogit):
 
     def chances(self, params: Array) -> Array:
         """(n, k) fitted probabilities."""
-        matrix = params.reshape(self.K, -1, order="F")
+        matrix = np.asarray(params).reshape(self.K, -1, order="F")
         return np.exp(self._log_chances(matrix, slice(None))).T * (self.barrier.T == 0)
 
     def loglike_and_score(self, params: Array) -> tuple[float, Array]:
+        params = np.asarray(params).ravel(order="F")
         if params.tobytes() != self._last[0]:
             matrix = params.reshape(self.K, -1, order="F")
             score = -self.penalty @ matrix @ self.centring
@@ -55,9 +56,11 @@ class RidgeMNLogit(MNLogit):
         return self.loglike_and_score(params)[1]
 
     def hessian(self, params: Array) -> Array:
-        chance, x, arms = self.chances(params)[:, 1:].T, self.exog, range(self.J - 1)
-        parts = [
-            [(x.T * (self.weight * chance[i] * ((i == j) - chance[j]))) @ x for j in arms]
-            for i in arms
-        ]
-        return -np.block(parts) - np.kron(self.centring, self.penalty)
+        plain = information(self.exog, self.weight, self.chances(params))
+        return -plain - np.kron(self.centring, self.penalty)
+
+
+def information(x: Array, weight: Array, chance: Array) -> Array:
+    """A multinomial logit's information at the (n, k) chances, with the first arm as its base."""
+    arms, p = range(1, chance.shape[1]), chance.T
+    return np.block([[(x.T * (weight * p[i] * ((i == j) - p[j]))) @ x for j in arms] for i in arms])

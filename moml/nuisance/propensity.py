@@ -75,20 +75,21 @@ def _plainly_associated(standardised: Array, arm: Array, k: int) -> Array:
 
 
 def as_statsmodels(
-    study: Study, available: Array, logit: Logit, names: list[str], name: str
+    study: Study,
+    available: Array,
+    logit: Logit,
+    names: list[str],
+    name: str,
+    index: pd.Index | None = None,
 ) -> Any:
     """The fit as a statsmodels result in the user's units, with the first arm as its base."""
-    from .logit import RidgeMNLogit
+    from .logit_result import PropensityLogit, PropensityModel, PropensityResults
 
-    design = pd.DataFrame(
-        np.c_[np.ones(study.n), study.z[:, study.assignment]], columns=["Intercept", *names]
-    )
-    arms = pd.Categorical.from_codes(study.arm, [str(label) for label in study.labels])
-    model = RidgeMNLogit(pd.Series(arms, name=name), design, study.weight, available, logit.penalty)
-    start = (logit.coef[:, 1:] - logit.coef[:, :1]).ravel(order="F")
-    found = model.fit(start, method="newton", tol=1e-6, disp=False, warn_convergence=False)
-    found.set_null_options(llnull=study.weight @ np.log(shares(study))[study.arm])
-    return found
+    x = study.z[:, study.assignment]
+    design = pd.DataFrame(np.c_[np.ones(study.n), x], index, ["Intercept", *names])
+    model = PropensityLogit(study, design, name, available, logit.penalty)
+    null = estimate(study, x[:, :0], available).probabilities
+    return PropensityModel(PropensityResults(model, study, logit.coef, null, logit.converged))
 
 
 def bounded(study: Study, chance: Array, bounds: Array) -> Array:
