@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
-from threading import Lock
+from threading import Event, Lock, Thread
 from typing import Any, TypeVar
 
 from .errors import MomlError
@@ -25,6 +25,36 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+def _one_blas_thread() -> Any:
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def _kept_limit() -> Iterator[None]:
+    """The limit on BLAS, in a form that any thread can end.
+
+    threadpoolctl lets only the thread that set a limit lift it, so a thread is kept for that.
+    """
+    ready, done = Event(), Event()
+
+    def keep() -> None:
+        try:
+            with _one_blas_thread():
+                ready.set()
+                done.wait()
+        finally:
+            ready.set()
+
+    keeper = Thread(target=keep, daemon=True)
+    keeper.start()
+    try:
+        ready.wait()
+        yield
+    finally:
+        done.set()
+        keeper.join()
+
+
 class _ProcessSettings:
     """What all threads share: the first to start work sets it, and the last to end restores it.
 
@@ -38,7 +68,8 @@ class _ProcessSettings:
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.undo.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+                _thread_pools()  # imports belong in the caller's thread
+                self.undo.enter_context(_kept_limit())
                 self.undo.enter_context(warnings.catch_warnings())
             self.users += 1
 
@@ -65,7 +96,7 @@ def working(n_jobs: int | None, progress: bool | str) -> Iterator[None]:
         raise MomlError(f"progress={progress!r} is not known. Use True, False or 'auto'.")
     jobs, shown = _jobs.set(n_jobs), _progress.set(progress)
     try:
-        with _process_settings:
+        with _process_settings, _one_blas_thread():  # some builds of BLAS have a limit per thread
             yield
     finally:
         _jobs.reset(jobs)

@@ -2,10 +2,15 @@ import os
 import pickle
 import signal
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from moml import MomlError, compare, datasets, moml
 from moml.fitting.procedure import Procedure
@@ -38,6 +43,60 @@ def test_two_workers_give_identical_numbers(serial):
     assert_identical(numbers(n_jobs=2), serial)
     with working(2, False):
         assert os.getpid() not in spread(os.getpid, [()] * 4, "")
+
+
+def in_a_thread(function, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_threads_give_identical_numbers_and_leave_nothing_changed():
+    def held_out(n_jobs):
+        return fit(method="fbsvm", lam=0.01, n_jobs=n_jobs).value(repeats=2)
+
+    def state():
+        return blas_threads(), warnings.filters[:], np.geterr(), pickle.dumps(np.random.get_state())
+
+    expected = held_out(1)
+    with threadpool_limits(2, "blas"):
+        before = state()
+        with joblib.parallel_config(backend="threading"):
+            assert_identical([held_out(4)], [expected])
+        with ThreadPoolExecutor(3) as pool:
+            assert_identical(pool.map(held_out, [1] * 3), [expected] * 3)
+        assert state() == before
+
+
+def test_the_last_thread_to_finish_restores_the_settings(serial):
+    def overlap():
+        second_started, first_ended = Event(), Event()
+
+        def second():
+            with working(None, False), warnings.catch_warnings():
+                second_started.set()
+                assert first_ended.wait(30)
+                return blas_threads()
+
+        before = blas_threads(), warnings.filters[:]
+        with ThreadPoolExecutor(1) as pool:
+            with working(None, False), warnings.catch_warnings(action="ignore"):
+                inside = pool.submit(second)
+                assert second_started.wait(30)
+            first_ended.set()
+        assert (blas_threads(), warnings.filters) == before
+        return inside.result()
+
+    with threadpool_limits(2, "blas"):  # a limit that the caller's thread holds
+        overlap()
+    original = in_a_thread(threadpool_limits, 2, "blas")  # one that none does, as at start-up
+    try:
+        assert overlap() == {1}
+    finally:
+        in_a_thread(original.restore_original_limits)
 
 
 def test_a_dask_cluster_gives_identical_numbers_though_a_worker_is_lost(serial, tmp_path):
