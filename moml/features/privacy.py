@@ -10,14 +10,14 @@ FEW_VALUES = 10  # in columns with no more, different patients often have the sa
 
 
 def originals(x: Array) -> Array:
-    """A number for each row, from 0 as they appear, which exact copies of a continuous row share."""
+    """A number for each row, from 0, which exact copies of a continuous row share."""
     if not any(len(pd.unique(column)) > FEW_VALUES for column in x.T):
         return np.arange(len(x))
     return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(x), index=False))[0]
 
 
 def patients(x: Array, cluster: Array | None) -> Array:
-    """A number for each row, from 0 as they appear, which rows that may be one patient's share.
+    """A number for each row, from 0, which rows that may be one patient's share.
 
     Clusters too few to make a crowd are sites, not patients.
     """

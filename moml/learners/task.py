@@ -70,12 +70,13 @@ def advantage(task: Task) -> Array:
 
 def recommend(scores: Array, allowed: Array | None = None) -> Array:
     """The allowed arm with the highest of each row's (n, k) scores; the first, of several."""
-    if allowed is not None and not allowed.all():
+    if allowed is not None:
         scores = np.where(allowed, scores, -np.inf)
     if not scores.flags.f_contiguous:
         return scores.argmax(axis=1)
     # Linear rules store their scores arm by arm, and argmax is slow across that layout.
-    k, lower = scores.shape[1], scores.max(axis=1) > scores.T
+    k, by_arm = scores.shape[1], scores.T
+    lower = by_arm < by_arm.max(axis=0)
     countdown = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
     return np.subtract(k, (~lower * countdown).max(axis=0), dtype=np.intp)
 

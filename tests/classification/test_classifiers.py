@@ -11,11 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from moml.classification.estimators import AngleClassifier, FBSVMClassifier
 from moml.errors import MomlError
-from moml.optimise.losses import LUM, simplex
+from moml.optimise.losses import LUM, Loss, simplex
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -56,7 +57,39 @@ def test_two_classes_give_logistic_regression():
     np.testing.assert_allclose(fit.decision_function(x), peer.decision_function(x), atol=1e-3)
 
 
-@pytest.mark.parametrize("loss", ["logistic", "exponential", LUM(a=2, c=0)], ids=str)
+def test_two_classes_give_the_svms_margin():
+    x, y = load_iris(return_X_y=True)
+    x, y = x[51:], y[51:]
+    peer = SVC(kernel="linear", C=1 / (4 * len(y) * 0.01), tol=1e-6).fit(x, y)  # weights of 1/2
+    fit = FBSVMClassifier(kernel="linear", lam=0.01, standardize=False).fit(x, y)
+    np.testing.assert_allclose(fit.decision_function(x), peer.decision_function(x), atol=0.01)
+
+
+class Hyperbolic(Loss):
+    decreasing, stiffness = True, 1.0
+
+    def value(self, u):
+        return np.hypot(1, u) - u
+
+    def slope(self, u):
+        return u / np.hypot(1, u) - 1
+
+    def curvature(self, u):
+        return np.hypot(1, u) ** -3
+
+
+class Bowl(Loss):
+    def value(self, u):
+        return (2 - u) ** 2
+
+    def slope(self, u):
+        return 2 * (u - 2)
+
+    def curvature(self, u):
+        return np.full_like(u, 2.0)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "exponential", LUM(a=2), Hyperbolic()], ids=str)
 def test_soft_losses_recover_class_shares(loss):
     counts = np.array([[10, 6, 4], [2, 3, 15], [7, 8, 5]])
     kind, y = np.divmod(np.arange(9).repeat(counts.ravel()), 3)
@@ -72,7 +105,9 @@ def test_tuned_probabilities_are_near_the_truth():
     assert np.abs(AngleClassifier().fit(x, y).predict_proba(x) - truth).mean() < 0.035
 
 
-@pytest.mark.parametrize("loss", ["hinge", "squared", LUM(c=10), ["logistic", LUM(c=1)]], ids=str)
+@pytest.mark.parametrize(
+    "loss", ["hinge", "squared", Bowl(), LUM(c=10), ["logistic", LUM(c=1)]], ids=str
+)
 def test_hard_losses_give_no_probabilities(loss):
     x, y = load_wine(return_X_y=True)
     fit = AngleClassifier(loss=loss).fit(x, y == 0)
