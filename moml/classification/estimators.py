@@ -1,8 +1,8 @@
-"""The two papers' classifiers, as scikit-learn estimators."""
+"""FB-SVM and the angle-based classifier, as scikit-learn estimators."""
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..arrays import Array
 from ..errors import MomlError, warn
+from ..learners.fbsvm import Chains
 from ..learners.options import Gaussian
-from ..optimise.losses import LUM, Loss
+from ..learners.task import recommend
+from ..optimise.losses import NAMED, Loss
 from ..parallel import working
 from . import learning
 
@@ -47,18 +49,17 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         self.loss_ = next(loss for loss in options.losses if str(loss) == chosen["loss"])
         return self
 
-    def _scores(self, X: Any) -> Array:
+    def _read(self, X: Any) -> Array:
         check_is_fitted(self, "classes_")
-        return self._rule.scores(validate_data(self, X, reset=False, dtype=np.float64))
+        return validate_data(self, X, reset=False, dtype=np.float64)
 
-    def decision_function(self, X: Any) -> Array:
-        """A score for each class, or with two classes one that is positive for the second."""
-        scores = self._scores(X)
-        return scores if scores.shape[1] > 2 else (scores[:, 1] - scores[:, 0]) / 2
+    def _scores(self, X: Any) -> Array:
+        x = self._read(X)
+        return self._rule.scores(x)
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
-        best = self._scores(X).argmax(axis=1)
+        best = recommend(self._scores(X))
         return self.classes_[best]
 
 
@@ -122,27 +123,34 @@ class FBSVMClassifier(_Classifier):
         self.kernel, self.lam, self.cv, self.standardize = kernel, lam, cv, standardize
         self.random_state, self.progress = random_state, progress
 
+    def decision_function(self, X: Any) -> Array:
+        """With two classes, the SVM's margin for the second. With more, a rank for each class.
+
+        A rank is above 1 for the predicted class, and between 0 and 1 for the others.
+        """
+        x, chains = self._read(X), cast(Chains, self._rule)
+        return chains.scores(x) if chains.k > 2 else -chains.machines.scores(x)[:, -1]
+
 
 def _is_soft(classifier: "AngleClassifier") -> bool:
     """Whether the loss, or each of a list, has a slope that tells probabilities apart."""
-    loss = classifier.loss
-    return all(
-        one.c == 0 if isinstance(one, LUM) else str(one) in ("logistic", "exponential")
-        for one in (loss if isinstance(loss, list | tuple) else [loss])
-    )
+    given = classifier.loss if isinstance(classifier.loss, list | tuple) else [classifier.loss]
+    losses = (NAMED.get(one) if isinstance(one, str) else one for one in given)
+    return all(isinstance(loss, Loss) and loss.soft for loss in losses)
 
 
 class AngleClassifier(_Classifier):
-    """The angle-based classifier, equation (2.8) of Zhang et al. (2020).
+    """The angle-based classifier of Zhang and Liu (2014).
 
     Each class is a vertex W of a simplex. The fit minimises the mean of ``loss(<W_y, f(x)>)``
     plus a penalty, and predicts the class whose vertex is at the smallest angle to ``f(x)``.
 
     Parameters
     ----------
-    loss : str, LUM or list
+    loss : str, Loss or list
         "logistic", "exponential", "squared", a `LUM`, or for two classes "hinge". A list is tuned
-        over. The soft losses (the first two, and `LUM` with c = 0) give `predict_proba`.
+        over. The soft losses give `predict_proba`: the first two, `LUM` with c = 0, and a `Loss`
+        of your own that declares itself decreasing.
     penalty : {"l2", "l1", "group", "adaptive"}
         A kernel takes only "l2".
     kernel : {"linear", "gaussian"} or Gaussian
@@ -160,6 +168,11 @@ class AngleClassifier(_Classifier):
         The penalty and the loss used.
     tuning_ : DataFrame
         Each candidate tried, with its held-out loss.
+
+    References
+    ----------
+    Zhang and Liu (2014). Multicategory angle-based large-margin classification. Biometrika 101,
+    625-640.
 
     Examples
     --------
@@ -186,6 +199,11 @@ class AngleClassifier(_Classifier):
         self.loss, self.penalty = loss, penalty
         self.kernel, self.lam, self.cv, self.standardize = kernel, lam, cv, standardize
         self.random_state, self.progress = random_state, progress
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each class, or with two classes one that is positive for the second."""
+        scores = self._scores(X)
+        return scores if scores.shape[1] > 2 else (scores[:, 1] - scores[:, 0]) / 2
 
     @available_if(_is_soft)
     def predict_proba(self, X: Any) -> Array:

@@ -5,9 +5,15 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ..arrays import Array, spread_of
+from ..arrays import Array, softmax, spread_of
+from . import privacy
 
-BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])
+# New maps are made with these, and keep their own copies: a change here alters no fitted rule.
+LIMIT = 4.0  # standard deviations, beyond which a value would dominate any product that it is in
+BUMPS = np.array([-1.5, -0.5, 0.5, 1.5])  # centres that cover a standard normal column
+HEIGHT = 3.0  # gives a bump about the spread of a standardised column
+OFFSETS = np.array([0, 0.5, 1.6, 1.6, 0.5])  # about the means of the line and of the bumps
+LEAST_KNOTS = 5  # a column with fewer distinct quantiles is a few levels, and needs no curve
 
 
 class FeatureMap(Protocol):
@@ -48,14 +54,16 @@ class Warp:
     """Columns on a common, light-tailed scale, for nonlinear features to be built on.
 
     A skewed or heavy-tailed column becomes its normal score, by interpolation between
-    quantiles. Any other is standardised and held within four standard deviations.
+    knots near its quantiles. A knot is the mean of several patients, and never of the most
+    extreme. Any other column is standardised and held within `limit` standard deviations.
     """
 
     linear: Standardised
     curves: dict[int, Array]  # column -> (2, knots): standardised values and their scores
+    limit: float
 
     @classmethod
-    def learn(cls, x: Array) -> Self:
+    def learn(cls, x: Array, cluster: Array | None = None) -> Self:
         from scipy.special import ndtr
 
         linear = Standardised.learn(x)
@@ -63,13 +71,19 @@ class Warp:
         square = z * z
         uneven = (np.abs((square * z).mean(axis=0)) > 1) | ((square**2).mean(axis=0) > 6)
         scores, curves = np.linspace(-2.5, 2.5, 11), {}
-        for j in np.flatnonzero(uneven):
-            knots, which = np.unique(np.quantile(z[:, j], ndtr(scores)), return_inverse=True)
-            if len(knots) > 4:
+        quantiles = {j: np.quantile(z[:, j], ndtr(scores)) for j in np.flatnonzero(uneven)}
+        quantiles = {j: q for j, q in quantiles.items() if len(np.unique(q)) >= LEAST_KNOTS}
+        patient = privacy.patients(x, cluster) if quantiles else np.empty(0)
+        for j, wanted in quantiles.items():
+            column = z[:, j].copy()
+            wanted = wanted.clip(*privacy.inner_range(column, patient))
+            near = privacy.centres(np.abs(wanted[:, None] - column), column, patient)
+            knots, which = np.unique(np.sort(near).round(9), return_inverse=True)
+            if len(knots) >= LEAST_KNOTS:
                 values = np.bincount(which, scores) / np.bincount(which)
-                warped = np.interp(z[:, j], knots, values)
+                warped = np.interp(column, knots, values)
                 curves[int(j)] = np.array([knots, (values - warped.mean()) / warped.std()])
-        return cls(linear, curves)
+        return cls(linear, curves, LIMIT)
 
     def transform(self, x: Array, columns: Array) -> Array:
         """The given columns, warped."""
@@ -78,13 +92,13 @@ class Warp:
             for place, j in enumerate(columns):
                 if j in self.curves:
                     z[:, place] = np.interp(z[:, place], *self.curves[j])
-        return z.clip(-4, 4, out=z)
+        return z.clip(-self.limit, self.limit, out=z)
 
 
-def bumps(w: Array) -> Array:
-    """A smooth basis for warped values, on a new last axis: the value and four Gaussian bumps."""
+def bumps(w: Array, centres: Array, height: float) -> Array:
+    """A smooth basis for warped values, on a new last axis: value / height, and Gaussian bumps."""
     w = w[..., None]
-    return np.concatenate([w / 3, np.exp(-((w - BUMPS.astype(w.dtype)) ** 2))], axis=-1)
+    return np.concatenate([w / height, np.exp(-((w - centres.astype(w.dtype)) ** 2))], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -95,19 +109,23 @@ class Terms:
     lines: Array  # columns
     products: Array  # (m, 2) columns; the same one twice is its square
     curves: Array  # columns
+    centres: Array  # (b,) of each curve's bumps
+    height: float  # of each bump
+    offsets: Array  # (1 + b,) taken from each curve's line and bumps
 
     @property
     def groups(self) -> Array:
         """The term of each feature."""
         single = len(self.lines) + len(self.products)
-        sizes = np.r_[np.ones(single, dtype=int), np.full(len(self.curves), len(BUMPS) + 1)]
+        sizes = np.r_[np.ones(single, dtype=int), np.full(len(self.curves), len(self.offsets))]
         return np.arange(len(sizes)).repeat(sizes)
 
     def transform(self, x: Array) -> Array:
         linear, (first, second) = self.warp.linear, self.products.T
         lines = (x[:, self.lines] - linear.centre[self.lines]) / linear.scale[self.lines]
         products = self.warp.transform(x, first) * self.warp.transform(x, second)
-        curves = 3 * bumps(self.warp.transform(x, self.curves)) - np.r_[0, 0.5, 1.6, 1.6, 0.5]
+        curves = bumps(self.warp.transform(x, self.curves), self.centres, self.height)
+        curves = self.height * curves - self.offsets
         flat = curves.reshape(len(x), curves.shape[1] * curves.shape[2])
         return np.hstack([lines, products - (first == second), flat])
 
@@ -182,8 +200,7 @@ class Regions:
 
     def transform(self, x: Array) -> Array:
         eta = self.inputs.transform(x) @ self.coef[1:] + self.coef[0]
-        odds = np.exp(eta - eta.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True) - 1 / odds.shape[1]
+        return softmax(eta, axis=1) - 1 / eta.shape[1]
 
     def uses(self, p: int) -> Array:
         return self.inputs.uses(p)

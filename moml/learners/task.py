@@ -30,6 +30,7 @@ class Task:
     fold: Array  # (n,) the split in which a row is held out, from 0; -1 if in none
     final: Array  # (n,) rows that the returned rule is fitted on: all but a validation frame
     propensity: Array | None = None  # (n, k), for raw rewards; NaN where not known
+    cluster: Array | None = None  # (n,) codes; the rows of one may all be one patient's
 
     @property
     def k(self) -> int:
@@ -45,6 +46,10 @@ class Task:
         names = ("positive", "negative", "reward", "mass", "allowed", "propensity")
         parts = {name: getattr(self, name) for name in names}
         return replace(self, **{name: a[:, order] for name, a in parts.items() if a is not None})
+
+    def clusters(self, rows: Array) -> Array | None:
+        """The clusters of these rows, if there are any."""
+        return None if self.cluster is None else self.cluster[rows]
 
     def training(self) -> Array:
         """(splits + 1, n): the training rows of each split, and last those of the final fit."""
@@ -63,9 +68,17 @@ def advantage(task: Task) -> Array:
     return (task.positive - task.negative) @ simplex(task.k)
 
 
-def recommend(scores: Array, allowed: Array) -> Array:
-    """The allowed arm with the highest score, for each row."""
-    return np.where(allowed, scores, -np.inf).argmax(axis=1)
+def recommend(scores: Array, allowed: Array | None = None) -> Array:
+    """The allowed arm with the highest of each row's (n, k) scores; the first, of several."""
+    if allowed is not None:
+        scores = np.where(allowed, scores, -np.inf)
+    if not scores.flags.f_contiguous:
+        return scores.argmax(axis=1)
+    # Linear rules store their scores arm by arm, and argmax is slow across that layout.
+    k, by_arm = scores.shape[1], scores.T
+    lower = by_arm < by_arm.max(axis=0)
+    countdown = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
+    return np.subtract(k, (~lower * countdown).max(axis=0), dtype=np.intp)
 
 
 class Rule(Protocol):
