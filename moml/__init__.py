@@ -7,24 +7,36 @@ from . import datasets
 from ._version import __version__
 from .api import moml
 from .errors import MomlError, MomlWarning
+from .evaluation.diagnostics import Propensity
 from .learners.options import Gaussian
-from .optimise.losses import LUM
-from .results.reports.comparison import compare
+from .optimise.losses import LUM, Loss
+from .render.document import Document
+from .results.reports.comparison import Comparison, compare
+from .results.reports.subgroups import Subgroups
+from .results.reports.tree import Tree
 from .results.result import Result, load
 
 if TYPE_CHECKING:
     from .classification.estimators import AngleClassifier, FBSVMClassifier
-    from .classification.result import fbsvm
-    from .results.reports.screening import screen_missing
+    from .classification.result import Classification, fbsvm
+    from .results.reports.screening import Screening, screen_missing
 
 __all__ = [
     "LUM",
     "AngleClassifier",
+    "Classification",
+    "Comparison",
+    "Document",
     "FBSVMClassifier",
     "Gaussian",
+    "Loss",
     "MomlError",
     "MomlWarning",
+    "Propensity",
     "Result",
+    "Screening",
+    "Subgroups",
+    "Tree",
     "__version__",
     "compare",
     "datasets",
@@ -38,6 +50,8 @@ __all__ = [
 _DEFERRED = {
     "AngleClassifier": "classification.estimators",
     "FBSVMClassifier": "classification.estimators",
+    "Classification": "classification.result",
+    "Screening": "results.reports.screening",
     "fbsvm": "classification.result",
     "screen_missing": "results.reports.screening",
 }

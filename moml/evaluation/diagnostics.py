@@ -36,7 +36,9 @@ class Propensity:
         reader, back = self._policy.reader, np.argsort(prepared.position)
         names = [reader.z_names[j] for j in prepared.study.assignment]
         study, available = prepared.study.take(back), allocation.available[back]
-        return as_statsmodels(study, available, allocation.model, names, reader.treatment)
+        return as_statsmodels(
+            study, available, allocation.model, names, reader.treatment, self._refits.frame.index
+        )
 
     def balance(self) -> pd.DataFrame:
         """Each arm's standardised difference from all patients, `before` and `after` weighting."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, blocks
+from ..data.answers import labelled
 from ..data.table import Table
 from ..formula.encoding import Encoding, design
 from ..intake import Reader, recorded
@@ -108,10 +109,9 @@ class Policy:
     def choice(self, patients: Patients) -> Array:
         """The recommended arm's number; -1 where none is eligible."""
         allowed, x = patients.allowed, self.x(patients)
-        best = np.concatenate(
-            [recommend(self.rule.scores(x[b]), allowed[b]) for b in blocks(len(x))]
-        )
-        return best if allowed.all() else np.where(allowed.any(axis=1), best, -1)
+        if allowed.all():
+            return np.concatenate([recommend(self.rule.scores(x[b])) for b in blocks(len(x))])
+        return np.where(allowed.any(axis=1), recommend(self.rule.scores(x), allowed), -1)
 
     def expected(self, patients: Patients) -> Array:
         scores, mean, reader = self.scores(patients), self.outcome.mean(patients.z), self.reader
@@ -137,8 +137,7 @@ class Policy:
 
     def labelled(self, choice: Array, index: pd.Index) -> pd.Series:
         """Arm numbers as the user's labels; -1 becomes missing."""
-        labels = pd.Series(self.reader.labels).array.take(choice, allow_fill=True)
-        return pd.Series(labels, index, name="recommended", copy=False)
+        return labelled(self.reader.labels, choice, index, "recommended")
 
 
 def policy_of(

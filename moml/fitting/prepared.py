@@ -1,6 +1,7 @@
 """A study made ready to learn from: in random order, with its propensities and its gaps."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..data.folds import canonical_order, deal
 from ..data.table import Table, gaps
 from ..errors import MomlError
 from ..intake import recorded
+from ..intake.order import keys
 from ..intake.reader import Intake, Reader
 from ..intake.study import Study
 from ..nuisance import overlap, propensity
@@ -66,7 +68,7 @@ def prepare(
     learned: Overlap | None = None,
 ) -> tuple[Prepared, Allocation]:
     """Order the rows, and find their propensities and gaps. `learned` is a fitted rule's."""
-    position = canonical_order(taken.study.z, seed)
+    position = canonical_order(taken.study.z, seed, partial(keys, taken.study))
     study = taken.study.take(position)
     covariates = _Covariates(taken.reader, taken.frame, position)
     search, rows = covariates.search(study)

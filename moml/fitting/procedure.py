@@ -60,7 +60,9 @@ class Procedure:
         if (other := self.validation) is not None:
             own = self.nuisance(other)
             means = None if mean is None else nuisance.outcome.mean(other.study.z)
-            held = rewards.task(other, own.weighted if mean is None else own.followed, means, options)
+            held = rewards.task(
+                other, own.weighted if mean is None else own.followed, means, options
+            )
             task = rewards.with_validation(task, held)
         elif options.tuned:
             task = replace(task, fold=fold if study.n <= ONE_SPLIT else np.where(fold, -1, 0))

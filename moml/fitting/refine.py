@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, softmax
 from ..features.search import Dictionary, search_rows
 from ..intake.study import Study
 from ..nuisance import outcome
@@ -29,8 +29,9 @@ def sharpened(
         return None
     rows, share = np.arange(study.n), shares(study)
     gaps = (margins - margins.max(axis=1, keepdims=True)) / margins.std()
-    odds = np.exp(gaps / TEMPERATURES[:, None, None])
-    effects = np.concatenate([mean[None], sign * odds / odds.sum(axis=2, keepdims=True)])
+    effects = np.concatenate(
+        [mean[None], sign * softmax(gaps / TEMPERATURES[:, None, None], axis=2)]
+    )
     effects -= (effects @ share)[..., None]
     root = np.sqrt(study.weight * followed.weight)
     design, target = (

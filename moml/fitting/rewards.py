@@ -55,6 +55,7 @@ def task(prepared: Prepared, followed: Followed, mean: Array | None, options: Op
         allowed,
         fold,
         final,
+        cluster=study.cluster,
     )
     return found if mean is not None else replace(found, propensity=prepared.propensity)
 
@@ -91,8 +92,10 @@ def with_validation(training: Task, validation: Task) -> Task:
     joined = {
         name: np.concatenate([values, getattr(validation, name)])
         for name, values in vars(training).items()
-        if name != "groups" and values is not None
+        if name not in ("groups", "cluster") and values is not None
     }
+    if training.cluster is not None:  # features are learned on the training rows alone
+        joined["cluster"] = np.r_[training.cluster, np.full(n, -1)]
     return replace(training, **joined)
 
 

@@ -19,11 +19,10 @@ class Times(regression.Response):
 
     quadratic = False
 
-    def baseline(self, risk: Array, product_limit: bool, unseen: float = 0.0) -> list[tuple[Array, Array, Array, Array]]:
+    def baseline(self, risk: Array, product_limit: bool) -> list[tuple[Array, Array, Array, Array]]:
         """For each arm: its rows, its times, each row's place among them, and the hazard so far.
 
-        The product limit gives Kaplan and Meier's curve where every risk is 1. `unseen` is the
-        weight of a further patient who is at risk throughout.
+        The product limit gives Kaplan and Meier's curve where every risk is 1.
         """
         found = []
         for arm in np.unique(self.arm):
@@ -32,7 +31,7 @@ class Times(regression.Response):
             count, exposed = (
                 np.bincount(when, a)[::-1].cumsum()[::-1] for a in (w, w * risk[rows])
             )
-            share = np.bincount(when, w * self.y[rows]) / (count + unseen * w.mean())
+            share = np.bincount(when, w * self.y[rows]) / count
             step = -np.log1p(-share.clip(max=0.999)) if product_limit else share
             found.append((rows, times, when, (step * count / exposed).cumsum()))
         return found
@@ -56,8 +55,8 @@ class Cox:
         """(n,) each patient's multiple of their arm's baseline."""
         return np.exp(regression.own_predictor(self.regression, z, arm))
 
-    def baseline(self, unseen: float = 0.0) -> Baseline:
+    def baseline(self) -> Baseline:
         """The function of an arm and times that gives its hazard up to and including them."""
-        found = self.times.baseline(self.own_risk, True, unseen)
+        found = self.times.baseline(self.own_risk, product_limit=True)
         arms = {self.times.arm[rows[0]]: (at, np.r_[0, hazard]) for rows, at, _, hazard in found}
         return lambda arm, time: arms[arm][1][np.searchsorted(arms[arm][0], time, side="right")]

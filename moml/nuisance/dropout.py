@@ -14,7 +14,10 @@ from .protocols import DropoutModel, Followed
 
 Hazard = Callable[[Array], Array]  # some patients' cumulative hazards at given times
 
-LEAST_CHANCE = 0.02  # of being followed to the outcome, so no weight is above 50
+MOST_WEIGHT = 50.0
+# A model of a few dropouts can give a patient whom it has not seen next to no chance of being
+# followed. So nobody's weight is more than this multiple of the largest that it fitted.
+BEYOND_FITTED = 2.0
 STEPS = 24  # quantiles of the follow-up times at which a patient's prospects are updated
 
 
@@ -37,12 +40,16 @@ class Missingness:
         # The odds are scaled so that each arm's weights add up to its size.
         total = np.bincount(arm, w * self._odds(study) * seen, study.k)
         self.scale = np.bincount(arm, w * ~seen, study.k) / total.clip(1e-300)
+        self.most = _most(self._inverse(study)[seen])
+
+    def _inverse(self, study: Study) -> Array:
+        return 1 + self._odds(study) * self.scale[study.arm]
 
     def _odds(self, study: Study) -> Array:
         return np.exp(regression.own_predictor(self.regression, _design(study), study.arm))
 
     def weighted(self, study: Study) -> Followed:
-        inverse = np.minimum(1 + self._odds(study) * self.scale[study.arm], 1 / LEAST_CHANCE)
+        inverse = np.minimum(self._inverse(study), self.most)
         return Followed(np.nan_to_num(study.outcome), study.seen * inverse)
 
     completed = weighted
@@ -53,6 +60,7 @@ class Censoring:
         self.study, self.endpoint, self.time = study, endpoint, self._time(study, endpoint)
         lost = Times(1.0 * ~study.seen, study.weight, study.arm, self.time)
         self.censoring = Cox(_design(study), lost, study.k)
+        self.most = _most(np.exp(self._lost(study)[study.seen].clip(max=10)))
 
     @staticmethod
     def _time(study: Study, endpoint: TimeToEvent) -> Array:
@@ -77,13 +85,19 @@ class Censoring:
         around = np.r_[shared, np.nextafter(shared, np.inf)]
         return np.unique(np.r_[steps, around, np.linspace(0, horizon, 5)])
 
-    def weighted(self, study: Study) -> Followed:
+    def _lost(self, study: Study) -> Array:
+        """The hazard of censoring that each patient ran."""
         time, hazard = self._time(study, self.endpoint), np.empty(study.n)
         baseline = self.censoring.baseline()
         for j in np.unique(study.arm):
             hazard[study.arm == j] = baseline(j, time[study.arm == j])
-        inverse = _inverse_chance(hazard * self.censoring.risk(_design(study), study.arm))
-        return Followed(np.nan_to_num(study.outcome), study.seen * inverse)
+        return hazard * self.censoring.risk(_design(study), study.arm)
+
+    def _inverse(self, hazard: Array) -> Array:
+        return np.exp(np.minimum(hazard, np.log(self.most)))
+
+    def weighted(self, study: Study) -> Followed:
+        return Followed(np.nan_to_num(study.outcome), study.seen * self._inverse(self._lost(study)))
 
     def completed(self, study: Study) -> Followed:
         """Outcomes of weight 1, unbiased if either Cox model is right (Rubin and van der Laan 2007).
@@ -95,9 +109,7 @@ class Censoring:
         if study.seen.all() and self.study.seen.all():
             return self.weighted(study)
         time, total = self._time(study, self.endpoint), study.outcome.copy()
-        # A patient who is still followed is at risk too, or one who outlasted all the fitted
-        # patients would have had no chance of it.
-        losing = self.censoring.baseline(unseen=1), self.censoring.risk(_design(study), study.arm)
+        losing = self.censoring.baseline(), self.censoring.risk(_design(study), study.arm)
         dying = self.events.baseline(), self.events.risk(study.z, study.arm)
         for j in np.unique(study.arm):
             rows = np.flatnonzero(study.arm == j)
@@ -120,7 +132,7 @@ class Censoring:
         lived = time + alive * ahead[after, rows] + (steps[after] - time) * (1 + alive) / 2
         last = self.endpoint.worth(lived, np.exp(own - hazard[-1]))
         prospects = np.where(steps[:, None] < time, prospects, last)
-        weight = _inverse_chance(np.minimum(losing(steps[:, None]), losing(time)))
+        weight = self._inverse(np.minimum(losing(steps[:, None]), losing(time)))
         standing_in = np.diff(weight, axis=0) * (prospects[1:] + prospects[:-1]) / 2
         return weight[-1] * np.where(np.isnan(y), last, y) - standing_in.sum(axis=0)
 
@@ -129,5 +141,5 @@ def _hazard(baseline: Baseline, risk: Array, arm: int, rows: Array) -> Hazard:
     return lambda time: baseline(arm, time) * risk[rows]
 
 
-def _inverse_chance(hazard: Array) -> Array:
-    return np.exp(np.minimum(hazard, -np.log(LEAST_CHANCE)))
+def _most(fitted: Array) -> float:
+    return min(BEYOND_FITTED * fitted.max(initial=1), MOST_WEIGHT)

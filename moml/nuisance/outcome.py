@@ -38,7 +38,7 @@ def fit(study: Study, followed: Followed, fold: Array) -> tuple[OutcomeRegressio
     origin, unit = (span[0], span[1] - span[0]) if span else (seen.mean(), seen.std() or 1.0)
     kind = regression.YesNo if logistic else regression.Response
     found = regression.fit(
-        study.z, kind((followed.y - origin) / unit, weight, study.arm), study.k, fold
+        study.z, kind((followed.y - origin) / unit, weight, study.arm), study.k, fold, study.cluster
     )
     model = OutcomeRegression(
         found.features, found.coef, logistic, float(origin), float(unit), study.endpoint.bounds

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, softmax
 from ..data.conditions import Question, Recorded, Region, inside, variables_of
 from ..intake.reader import Reader
 from ..intake.study import Study
@@ -60,8 +60,7 @@ class ColumnLimits:
             allowed[:, arm] &= ~(x[:, column] > cut if above else x[:, column] < cut)
         if self.logit is not None:
             eta = np.where(allowed, x @ self.logit[1:] + self.logit[0], -1e300)
-            odds = np.exp(eta - eta.max(axis=1, keepdims=True))
-            allowed &= odds >= self.floor * odds.sum(axis=1, keepdims=True)
+            allowed &= softmax(eta, axis=1) >= self.floor
         return allowed
 
 

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Array, blocks
-from ..features.maps import Terms
+from ..features.maps import Terms, Warp
 from ..features.search import Dictionary, Term, search_rows
 from ..optimise.losses import simplex
 
@@ -136,12 +136,15 @@ class Model:
         ]
 
 
-def fit(z: Array, response: Response, k: int, fold: Array | None = None) -> Regression:
+def fit(
+    z: Array, response: Response, k: int, fold: Array | None = None, cluster: Array | None = None
+) -> Regression:
     """Choose terms and penalties on the first rows, then fit all rows and leave out each fold."""
     weight = response.weight
     response = replace(response, weight=weight * (weight.sum() / (weight @ weight)))
     rows = np.flatnonzero(weight)[: search_rows(z.shape[1])]
-    search = Search(z[rows], response.take(rows), k, len(z))
+    warp = Warp.learn(z[rows], None if cluster is None else cluster[rows])
+    search = Search(z[rows], response.take(rows), k, len(z), warp)
     model, beta, ridge = search.run()
     fold = np.zeros(len(z), dtype=int) if fold is None else fold
     sampled = len(rows) < np.count_nonzero(weight)
@@ -181,13 +184,13 @@ def _solver(gram: Array) -> Callable[[Array], Array]:
 class Search:
     """Forward selection of blocks, with their penalties re-estimated at each step."""
 
-    def __init__(self, z: Array, response: Response, k: int, n: int) -> None:
+    def __init__(self, z: Array, response: Response, k: int, n: int, warp: Warp) -> None:
         self.z, self.response = z, response
         share = np.bincount(response.arm, response.weight, k) / response.weight.sum()
         self.contrasts = simplex(k) - share @ simplex(k)
         self.eta = np.zeros(len(z))
         score = response.working(self.eta)[0][:, None]
-        self.dictionary = Dictionary(z, score)
+        self.dictionary = Dictionary(z, score, warp)
         p = z.shape[1]
         # Straight lines start in two pools that share a penalty: main effects and interactions.
         pools = [False] * (p <= MOST_LINES) + [True] * (p * (k - 1) <= min(max(n / 50, 64), 300))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arguments import choice
 from ..arrays import Array
-from ..data.labels import listing, plain
+from ..data.labels import listing, plain, typed_number
 from ..data.table import Table
 from ..errors import MomlError
 from ..formula.expression import Measure
@@ -57,7 +57,7 @@ class TimeToEvent(Endpoint):
         measures = request.measure(time), request.measure(status)
         _check_status_name(time, status)
         censored = _censored(measures[1].read(request.table), measures[1], 0)
-        return cls(float(plain(horizon)), censored), measures
+        return cls(typed_number(horizon), censored), measures
 
     def read(self, measures: tuple[Measure, ...], table: Table, text: str) -> tuple[Array, Array]:
         y = measures[0].read(table)

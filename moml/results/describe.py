@@ -1,7 +1,5 @@
 """A fit's data and settings, in words."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from ..data.conditions import in_words
@@ -10,6 +8,7 @@ from ..evaluation.value import Values
 from ..fitting.policy import Policy
 from ..learners.options import Gaussian
 from ..render.numbers import count, number, percent
+from .accounts import accounted, listed
 
 METHODS = {
     "moml": "MOML",
@@ -24,12 +23,6 @@ PENALTIES = {
     "l1": "lasso",
     "l2": "ridge",
 }
-
-
-def listed(names: Iterable[str], most: int = 30) -> str:
-    names = list(names)
-    more = f" and {len(names) - most} more" * (len(names) > most)
-    return ", ".join(names[:most]) + more
 
 
 def title(policy: Policy) -> str:
@@ -132,21 +125,7 @@ def _design(policy: Policy, refits: Refits) -> str:
 
 
 def patients(refits: Refits) -> str:
-    account = refits.account
-
-    def by_column(counts: dict[str, int]) -> str:
-        return listed(f"{name} {count(n)}" for name, n in counts.items())
-
-    parts = [f"{count(account.used)} used of {count(account.given)}"]
-    if account.dropped:
-        columns = by_column(account.missing_by_column)
-        parts.append(f"{count(account.dropped)} dropped for missing values ({columns})")
-    if account.empty:
-        parts.append(f"{count(account.empty)} empty rows skipped")
-    if account.zero_weights:
-        parts.append(f"{count(account.zero_weights)} with weight 0 left out")
-    if account.imputed_by_column:
-        parts.append(f"imputed {by_column(account.imputed_by_column)}")
+    parts = accounted(refits.account)
     study = refits.prepared.study
     if unknown := (~study.seen).sum():
         parts.append(f"{count(unknown)} {study.endpoint.unknown_name} weighted for")

@@ -16,9 +16,11 @@ from ..formula.scope import caller_scope
 from ..parallel import working
 from ..render.document import Displayed, Document
 from ..saving import storage
+from ..saving.saved import Saved
 from .analysis import Analysis
 from .recommender import Recommender
 from .reports import summary
+from .reports.checks import without_patients
 from .reports.subgroups import Subgroups, subgroups
 from .reports.tree import Tree, as_tree
 from .valuing import Valuing
@@ -69,7 +71,7 @@ class Result(Recommender, Displayed):
         analysis = self._analysis
         if self._summary and analysis.repeats(repeats) == analysis.repeats(None):
             return self._summary
-        return summary.full(analysis, analysis.repeats(repeats), patient_data=True)
+        return summary.full(analysis, analysis.repeats(repeats))
 
     def _document(self) -> Document:
         return summary.brief(self._analysis)
@@ -282,8 +284,8 @@ class Result(Recommender, Displayed):
         analysis = self._analysis
         storage.check(analysis.policy, allow_patient_data)
         values = {name: analysis.values(name) for name in ESTIMATORS}
-        shown = self._summary or summary.full(analysis, analysis.repeats(None), allow_patient_data)
-        storage.write(path, storage.Saved(analysis.policy, self.nobs, values, shown))
+        shown = self.summary() if allow_patient_data else without_patients(self.summary())
+        storage.write(path, Saved(analysis.policy, self.nobs, values, shown))
 
 
 def load(path: str | PathLike[str]) -> Result:

@@ -5,7 +5,7 @@ member `0.npy`, `1.npy` and so on. In the JSON, null, booleans, integers, finite
 stand for themselves, and anything else is a list that starts with its kind:
 
     ["float", "nan"]    ["tuple", item, ...]    ["list", item, ...]    ["dict", [key, item], ...]
-    ["array", member]   ["scalar", member]      ["object", name, {field: item, ...}]
+    ["array", member, shape]    ["scalar", member]    ["object", name, {field: item, ...}]
 """
 
 import io
@@ -16,8 +16,8 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -31,22 +31,25 @@ INDEX = "moml.json"
 MAX_BYTES = 2**30  # of all members, unpacked
 MAX_INDEX_BYTES = 2**25
 
-# What zipfile, json, NumPy and the classes' constructors raise on content that is not ours.
+# What zipfile, json, NumPy and the builders raise on content that is not ours.
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ValueError, TypeError, LookupError, AttributeError, OverflowError, SyntaxError, TokenError),
 )
 
 
-def write(
-    path: str | os.PathLike[str], value: Any, version: int, classes: Mapping[str, type]
-) -> None:
-    """Store `value`. The same value gives the same bytes, and a failure changes nothing.
+@dataclass(frozen=True)
+class Record:
+    """An object as it is stored: the name of its kind, and its fields."""
 
-    `classes` gives the stored name of each dataclass that may occur in it.
-    """
+    name: str
+    fields: dict[str, Any]
+
+
+def write(path: str | os.PathLike[str], value: Any, version: int) -> None:
+    """Store `value`. The same value gives the same bytes, and a failure changes nothing."""
     target = Path(os.path.realpath(_path(path)))
-    encoder = _Encoder(classes)
+    encoder = _Encoder()
     try:
         index = {"version": version, "written_by": __version__, "value": encoder.encode(value)}
         members = {INDEX: json.dumps(index).encode(), **encoder.members}
@@ -68,9 +71,9 @@ def write(
 
 
 def read(
-    path: str | os.PathLike[str], newest_version: int, classes: Mapping[str, type]
-) -> tuple[Any, int]:
-    """The stored value, and the version that it was written with."""
+    path: str | os.PathLike[str], newest_version: int, build: Callable[[Any, int], Any]
+) -> Any:
+    """What `build` makes of the stored value and its version. Its errors mean damage too."""
     try:
         file = _path(path).open("rb")
     except OSError as error:
@@ -78,7 +81,7 @@ def read(
     try:
         with file, zipfile.ZipFile(file) as archive:
             _check_size(path, {member.filename: member.file_size for member in archive.filelist})
-            decoder = _Decoder(archive, classes)
+            decoder = _Decoder(archive)
             index = json.loads(decoder.take(INDEX))
             if index["version"] > newest_version:
                 raise MomlError(
@@ -86,7 +89,7 @@ def read(
                     f"{index['version']}, and this one ({__version__}) reads formats up to "
                     f"{newest_version}. Upgrade moml to open it."
                 )
-            return decoder.decode(index["value"]), index["version"]
+            return build(decoder.decode(index["value"]), index["version"])
     except MomlError:
         raise
     except DAMAGE as error:
@@ -124,8 +127,7 @@ def _write_zip(path: Path, members: dict[str, bytes]) -> None:
 
 
 class _Encoder:
-    def __init__(self, classes: Mapping[str, type]) -> None:
-        self.names = {cls: name for name, cls in classes.items()}
+    def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
 
     def encode(self, value: Any) -> Any:
@@ -139,10 +141,10 @@ class _Encoder:
         if kind is dict:
             return ["dict", *([self.encode(key), self.encode(value[key])] for key in value)]
         if (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
-            return ["array" if kind is np.ndarray else "scalar", self._store(value)]
-        if kind in self.names:
-            stored = {f.name: self.encode(getattr(value, f.name)) for f in fields(value) if f.init}
-            return ["object", self.names[kind], stored]
+            member = self._store(value)
+            return ["array", member, value.shape] if kind is np.ndarray else ["scalar", member]
+        if kind is Record:
+            return ["object", value.name, {k: self.encode(v) for k, v in value.fields.items()}]
         what = f"array of {value.dtype}" if kind is np.ndarray else kind.__name__
         raise MomlError(
             f"A value of type {what} cannot be saved: {value!r:.80}. Use text, numbers or "
@@ -158,8 +160,8 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile, classes: Mapping[str, type]) -> None:
-        self.archive, self.classes = archive, classes
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive = archive
         self.unread = {member.filename: member for member in archive.filelist}
 
     def take(self, name: str) -> bytes:
@@ -182,12 +184,15 @@ class _Decoder:
                 return list(map(self.decode, items))
             case ["dict", *items]:
                 return {self.decode(key): self.decode(item) for key, item in items}
-            case ["array", name]:
-                return self._array(name)
+            case ["array", name, *shape]:  # format 1 gave no shape
+                array = self._array(name)
+                if shape not in ([], [list(array.shape)]):
+                    raise ValueError(f"{name} has the shape {array.shape}, not {shape[0]}")
+                return array
             case ["scalar", name]:
                 return self._array(name)[()]
             case ["object", name, stored]:
-                return self.classes[name](**{key: self.decode(stored[key]) for key in stored})
+                return Record(name, {key: self.decode(stored[key]) for key in stored})
         raise ValueError(f"unknown entry {node!r:.40}")
 
     def _array(self, name: str) -> np.ndarray:

@@ -82,6 +82,15 @@ def _transforms(node: Node) -> Iterator[Node]:
         yield node
 
 
+def width(expression: Expression) -> float:
+    """The most columns that the expression can give; unbounded if it has no saved basis."""
+    calls = list(_transforms(expression.tree))
+    if not calls or calls[-1] is not expression.tree:
+        return np.inf
+    coefficients = expression.states[len(calls) - 1].get("coefficients")
+    return np.inf if coefficients is None else coefficients.shape[-1]
+
+
 def check_expression(expression: Expression) -> None:
     """Raise ValueError unless each transform has a sound state, so that new rows teach it none."""
     calls = list(_transforms(expression.tree))

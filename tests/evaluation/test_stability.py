@@ -30,7 +30,7 @@ def test_a_kernel_rule_is_resampled_with_its_screening():
 
 
 def test_halves_are_even_in_each_arm_and_seeded(fit):
-    study = fit._training.prepared.study
+    study = fit._analysis.refits.prepared.study
     masks = halves(study, 5, seed=0)
     assert len({mask.tobytes() for mask in masks}) == 5
     for mask in masks:
@@ -39,7 +39,7 @@ def test_halves_are_even_in_each_arm_and_seeded(fit):
 
 
 def test_clusters_stay_whole(fit):
-    study = replace(fit._training.prepared.study, cluster=np.arange(800) % 40)
+    study = replace(fit._analysis.refits.prepared.study, cluster=np.arange(800) % 40)
     for mask in halves(study, 4, seed=0):
         assert not set(study.cluster[mask]) & set(study.cluster[~mask])
         assert mask.sum() == 400

@@ -1,15 +1,18 @@
 """The last lines of a summary: convergence, weights, balance, overlap and influence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...evaluation.value import Values
 from ...fitting.policy import Policy
+from ...render.document import Document, Fields
 from ...render.numbers import count, number
 from .. import concerns
 from ..analysis import Analysis
 
 
-def checks(fit: Analysis, values: Values, patient_data: bool) -> list[tuple[str, str]]:
+def checks(fit: Analysis, values: Values) -> list[tuple[str, str]]:
     policy, refits = fit.policy, fit.refits
     table, outcome = fit.propensity.diagnostics(), refits.prepared.study.outcome
     converged = all(held.converged for held in refits.splits(values.repeats))
@@ -25,14 +28,12 @@ def checks(fit: Analysis, values: Values, patient_data: bool) -> list[tuple[str,
         text = f"largest weighted standardised difference {worst.smd_after:.2f}"
         found.append(("Balance", f"{text} ({worst.least_balanced})"))
     if problems := concerns.about_overlap(policy, refits):
-        widened = "Intervals are widened for extrapolation." * any(
-            "rests" in p for p in problems
-        )
+        widened = "Intervals are widened for extrapolation." * any("rests" in p for p in problems)
         found.append(("Overlap", " ".join([*problems, widened]).strip()))
     found += [("Caution", text) for text in concerns.about_data(refits)]
     if policy.options.reward == "raw" and abs(np.nanmean(outcome)) > np.nanstd(outcome):
         found.append(("Reward", "the outcome is far from 0, where raw rewards are mostly noise"))
-    return [*found, ("Influence", _influence(fit, values, patient_data))]
+    return [*found, ("Influence", _influence(fit, values))]
 
 
 def _fit_state(policy: Policy, folds_converged: bool) -> str:
@@ -44,7 +45,7 @@ def _fit_state(policy: Policy, folds_converged: bool) -> str:
     return state
 
 
-def _influence(fit: Analysis, values: Values, patient_data: bool) -> str:
+def _influence(fit: Analysis, values: Values) -> str:
     """How far one patient's outcome moves the value of the arm that they received."""
     refits = fit.refits
     prepared, evidence = refits.prepared, refits.evidence(refits.splits()[0])
@@ -60,10 +61,18 @@ def _influence(fit: Analysis, values: Values, patient_data: bool) -> str:
     wild = abs(outcome[i] - np.median(others)) > 3 * usual > 0
     if not (wild and np.isinf(study.endpoint.bounds).any()):
         return f"no patient moves an arm's value by more than {np.ceil(10 * moves) / 10} SE"
-    who = "one patient"
-    if patient_data:
-        who = f"row {refits.frame.index[prepared.position[i]]} (outcome {outcome[i]:.6g})"
     return (
-        f"{who} moves the value of arm {study.labels[arm]} by {moves:.1f} SE. That outcome is FAR "
-        "FROM THE REST: check that it is not a code or a slip"
+        f"row {refits.frame.index[prepared.position[i]]} (outcome {outcome[i]:.6g}) moves the "
+        f"value of arm {study.labels[arm]} by {moves:.1f} SE. That outcome is FAR FROM THE REST: "
+        "check that it is not a code or a slip"
     )
+
+
+def without_patients(summary: Document) -> Document:
+    """The summary without what its checks say of one row."""
+    last, withheld = summary.blocks[-1], "one patient stands out; the fit's own summary names them"
+    assert isinstance(last, Fields)
+    items = tuple(
+        (name, withheld if text[:4].lower() == "row " else text) for name, text in last.items
+    )
+    return replace(summary, blocks=(*summary.blocks[:-1], Fields(items)))

@@ -40,8 +40,7 @@ def _shares(fit: Analysis) -> str:
     return ", ".join(f"{arm} for {percent(s)}" for arm, s in zip(fit.policy.arms, shares) if s)
 
 
-def full(fit: Analysis, repeats: int, patient_data: bool) -> Document:
-    """Without `patient_data`, it says nothing of any one patient."""
+def full(fit: Analysis, repeats: int) -> Document:
     policy, refits, values = fit.policy, fit.refits, fit.values(repeats=repeats)
     plain = bool(untailored(refits.choice, refits.prepared.allowed).all())
     settings = ("Settings", f"{describe.settings(policy)}; moml {__version__}")
@@ -51,7 +50,7 @@ def full(fit: Analysis, repeats: int, patient_data: bool) -> Document:
         _values(fit, values, plain),
         _arms(fit, repeats),
         _rule(fit),
-        Fields((*checks(fit, values, patient_data), settings)),
+        Fields((*checks(fit, values), settings)),
     )
     return Document(describe.title(policy), blocks)
 
