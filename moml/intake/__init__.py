@@ -2,6 +2,7 @@
 
 from .fitting import read
 from .reader import Intake, Reader
+from .reuse import check_not_fitted
 from .rows import Account
 
-__all__ = ["Account", "Intake", "Reader", "read"]
+__all__ = ["Account", "Intake", "Reader", "check_not_fitted", "read"]

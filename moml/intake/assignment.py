@@ -16,6 +16,7 @@ from .arms import numbers_per_arm, per_arm, positions
 
 ROUNDING = 0.005  # how far from 1 probabilities may sum: 0.333 three times will do
 SMALLEST = 1e-12
+WITHHELD = 5  # so many patients due an arm, of whom none got it, show that it was withheld
 
 
 def kind_of(propensity: Any, table: Table, labels: tuple[Any, ...]) -> str:
@@ -99,6 +100,13 @@ def from_table(given: Any, whole: Table, used: Table, labels: tuple[Any, ...]) -
             "each row probabilities, from 0 to 1, that sum to 1."
         )
     return _normalised(known)
+
+
+def among_eligible(known: Array, arm: Array, eligible: Array) -> Array:
+    """The probabilities, shared among the eligible arms where the design withheld the others."""
+    given = np.bincount(arm, ~eligible[np.arange(len(arm)), arm], known.shape[1]) > 0
+    withheld = ~given & ((known * ~eligible).sum(axis=0) >= WITHHELD)
+    return _normalised(known * (eligible | ~withheld)) if withheld.any() else known
 
 
 def check_received(

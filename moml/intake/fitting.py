@@ -15,6 +15,7 @@ from .arms import arm_index, find_arms, numbers_per_arm, per_arm
 from .covariates import check_copies, check_not_the_arm, check_roles, join, one_sided
 from .outcome import Outcome, bind_outcome
 from .reader import Assignment, Intake, Reader
+from .reuse import digest
 from .rows import MISSING, select, without_empty_rows
 
 
@@ -88,12 +89,16 @@ def read(
         cluster=cluster,
         missing=missing,
     )
-    study = reader.study(whole, used, joined.matrix, propensity)
+    study, repeats = reader.study(whole, used, joined.matrix, propensity)
     outcome.check_varies(study.y, study.event)
     check_copies(study, reader.z_names, outcome)
     check_not_the_arm(study, (s for one in joined.encodings for s in one.sources), used)
+    reader.check_known(study, whole, used, propensity)
     dropped = (lost.dropped if lost else {}) | joined.dropped
     account = replace(account, dropped_columns=dropped, dot=plans["the formula"].dot)
+    account = replace(account, repeats=repeats)
+    units = int(study.cluster.max()) + 1 if repeats and study.cluster is not None else study.n
+    reader = replace(reader, support=reader.support_of(used, units), digest=digest(reader, used))
     return Intake(study, reader, used.frame.copy() if used is whole else used.frame, account)
 
 

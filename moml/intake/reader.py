@@ -1,6 +1,7 @@
 """What a fit remembers of its formulas, and the reading of further patients with it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.table import Table
-from ..errors import MomlError
+from ..data.table import Table, Values, gaps
+from ..errors import MomlError, warn
 from ..formula.encoding import Encoding, design
 from ..formula.expression import Measure
 from ..formula.functions import FUNCTIONS
@@ -17,10 +18,13 @@ from ..formula.plan import Plan
 from ..formula.scope import Scope
 from . import assignment
 from .arms import arm_codes, arm_index, check_every_arm, cluster_codes, positions
+from .contradiction import Draws, check_weights, contradiction
 from .covariates import check_roles, join, one_sided
 from .outcome import Outcome, bind_outcome, left_side
+from .repeats import find_repeats
 from .rows import Account, sampling_weights, select, without_empty_rows
 from .study import Endpoint, Study
+from .support import Support
 
 NEW = "the new data"
 
@@ -66,6 +70,8 @@ class Reader:
     weights: str | None
     cluster: str | None
     missing: str
+    support: Support = field(default_factory=Support)
+    digest: str = ""  # of the fitted rows together, by which they are recognised
 
     @property
     def outcome(self) -> str:
@@ -137,6 +143,49 @@ class Reader:
                 )
         return allowed, unknown
 
+    def covariates(self, table: Table) -> dict[str, Values]:
+        """The columns behind z, with their gaps."""
+        return {s.name: s.read(table) for one in self.encodings for s in one.sources}
+
+    def support_of(self, table: Table, units: int) -> Support:
+        """What to keep of the fitted rows, which are `units` patients, to judge new ones by."""
+        conditions = self.eligibility.values()
+        sources = [s for one in self._designs for s in one.sources]
+        sources += [s for one in conditions for s in one.sources]
+        expressions = [f.expression for one in self._designs for f in one.factors]
+        expressions += [one.expression for one in conditions]
+        return Support.of(table, sources, expressions, self.encodings[0].sources, units)
+
+    def turned_away(self, table: Table, used: Collection[str], extrapolate: bool) -> Array:
+        """The rows that get no answer, with a warning: blank, or far outside the study.
+
+        The answer depends on the `used` columns. The rule's others are checked if they are there.
+        """
+        rows, sentences = np.zeros(table.n, dtype=bool), []
+        if not extrapolate:
+            rows, words = self.support.outside(table, dict.fromkeys((*self.variables, *used)))
+            if words:
+                sentences.append(
+                    f"Patients far outside the study get no answer: {'; '.join(words)}. Check "
+                    "the units and any codes for missing values, or pass extrapolate=True."
+                )
+        if self.missing == "impute":
+            self._check_columns(table, used)
+            if (blank := self.support.blank(table, self.encodings[0].sources)).any():
+                rows = rows | blank
+                sentences.append(
+                    f"Every covariate is blank in {table.where(blank)}, and such a row gets no "
+                    "answer. Fill in what is known, or drop it."
+                )
+        if sentences:
+            warn(" ".join(sentences))
+        return rows
+
+    def _check_columns(self, table: Table, used: Collection[str] | None = None) -> None:
+        """Refuse a blank column among those that would be imputed."""
+        names = [s.name for one in self._designs for s in one.sources if s.fill is not None]
+        self.support.check_columns(table, [n for n in names if used is None or n in used])
+
     def response(
         self, frame: Any, outcome: Any, scope: Scope | None = None
     ) -> tuple[Array, Array | None, Endpoint]:
@@ -201,6 +250,7 @@ class Reader:
         whole = Table(data, name)
         table = without_empty_rows(whole, whole.name(self.treatment, "treatment"), "treatment")
         check_every_arm(table, self.treatment, self.labels)
+        self._check_columns(table)
         reader = self if outcome is None else replace(self, left=self._bind(outcome, table, scope))
         plans: list[Plan] = []
         if propensity is not None:
@@ -230,11 +280,13 @@ class Reader:
             reader, z = replace(reader, encodings=joined.encodings, assignment=how), joined.matrix
         else:
             z = design(self.encodings, used)
-        study = reader.study(whole, used, z, propensity)
+        study, repeats = reader.study(whole, used, z, propensity)
+        reader.check_known(study, whole, used, propensity)
+        account = replace(account, repeats=repeats)
         return Intake(study, reader, used.frame.copy() if used is whole else used.frame, account)
 
-    def study(self, whole: Table, used: Table, z: Array, propensity: Any) -> Study:
-        """The used rows as arrays, given their design."""
+    def study(self, whole: Table, used: Table, z: Array, propensity: Any) -> tuple[Study, str]:
+        """The used rows as arrays, given their design; and words for any clusters found in them."""
         arm = arm_codes(used, self.treatment, self.labels)
         y, event = self.left.read(used)
         self.left.check_arms(y, arm, self.labels)
@@ -245,11 +297,11 @@ class Reader:
                 "those patients."
             )
         weight = sampling_weights(used, self.weights)
-        return Study(
+        study = Study(
             z=z,
             groups=self.groups,
             assignment=np.array(self.assignment.columns, dtype=np.intp),
-            known=self._known(whole, used, arm, propensity),
+            known=self._known(whole, used, arm, allowed, propensity),
             dropout=None if self.dropout is None else design([self.dropout], used),
             arm=arm,
             y=y,
@@ -261,8 +313,50 @@ class Reader:
             cost=self.cost,
             labels=self.labels,
         )
+        taken = {self.treatment, self.weights, self.assignment.column, *self.left.variables}
+        covariates = self.covariates(used)
+        found = find_repeats(study, used, covariates, taken) if self.cluster is None else None
+        if found:
+            study = replace(study, cluster=found.cluster)
+            warn(
+                f"The {used.n:,} rows of {used.argument} are not independent: they are "
+                f"{found.phrase}. Each is treated as one cluster. To choose the clusters "
+                "yourself, name their column in cluster=."
+            )
+        return study, found.phrase if found else ""
 
-    def _known(self, whole: Table, used: Table, arm: Array, propensity: Any) -> Array | None:
+    def check_known(self, study: Study, whole: Table, used: Table, propensity: Any) -> None:
+        """Refuse known propensities that the data contradict."""
+        if study.known is None:
+            return
+        column, covariates = self.assignment.column, self.covariates(used)
+        draws = Draws(study.arm, study.known, study.weight, study.cluster, covariates, self.labels)
+        argument = "propensity=" + ("" if column is None else repr(column))
+        check_weights(draws, used, argument)
+        cause = contradiction(draws, column, self.treatment)
+        if cause and not self._fit_before_dropping(whole, used, propensity):
+            raise MomlError(f"The arms in {used.argument} contradict {argument}: {cause}")
+
+    def _fit_before_dropping(self, whole: Table, used: Table, propensity: Any) -> bool:
+        """Whether the propensities fit once the rows that lack a covariate are counted too."""
+        table = whole.take(~gaps(whole.column(self.treatment)))
+        table = table.take(sampling_weights(table, self.weights) > 0)
+        if table.n == used.n:
+            return False
+        try:
+            arm = arm_codes(table, self.treatment, self.labels)
+            allowed, unknown = self._eligible(table)
+            known: Any = self._known(whole, table, arm, allowed | unknown[:, None], propensity)
+            cluster, covariates = cluster_codes(table, self.cluster), self.covariates(table)
+        except MomlError:  # the dropped rows need not be readable, and then excuse nothing
+            return False
+        weight = sampling_weights(table, self.weights)
+        draws = Draws(arm, known, weight / weight.mean(), cluster, covariates, self.labels)
+        return not contradiction(draws, self.assignment.column, self.treatment)
+
+    def _known(
+        self, whole: Table, used: Table, arm: Array, allowed: Array, propensity: Any
+    ) -> Array | None:
         how = self.assignment
         if how.probabilities is not None:
             known = np.tile(how.probabilities, (used.n, 1))
@@ -274,7 +368,7 @@ class Reader:
             return None
         source = "" if how.column is None else repr(how.column)
         assignment.check_received(known, arm, used, self.labels, source)
-        return known
+        return known if how.column else assignment.among_eligible(known, arm, allowed)
 
 
 @dataclass(frozen=True)

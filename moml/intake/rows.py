@@ -29,6 +29,7 @@ class Account:
     imputed_by_column: dict[str, int]  # among the used rows
     dropped_columns: dict[str, str] = field(default_factory=dict)
     dot: tuple[str, ...] = ()
+    repeats: str = ""  # the clusters that were found without cluster=, in words
 
 
 def without_empty_rows(table: Table, name: str, role: str) -> Table:
