@@ -10,11 +10,12 @@ import numpy as np
 from ..arrays import Array
 from ..data.table import Labels, Table, Values, gaps
 from ..errors import MomlError
-from .ties import Groups, chance_agreement
+from .ties import Groups, any_keys, chance_agreement
 
 LEVEL = 2e-5  # of each family of tests, so that together they stay under 1 in 10,000
 ODDS = 1.3  # a smaller discrepancy, such as 56% for 50%, is let pass however large the study
-MISREAD = 3.5  # standard errors that suffice where the column fits as one arm's probability
+MISREAD = 3.7  # standard errors that suffice where the column fits as one arm's probability
+MISREAD_IN_STRATA = 2.0  # and where it is also constant within strata that hold both arms
 FITS = 3.0  # standard errors within which that reading must fit
 ROWS = 100_000  # enough to show any discrepancy that is not let pass
 UNEVEN_GAPS = 0.1  # a covariate whose gaps differ more between arms was not recorded before them
@@ -92,14 +93,16 @@ def check_weights(draws: Draws, table: Table, argument: str) -> None:
         )
 
 
-def contradiction(draws: Draws, column: str | None, treatment: str) -> str | None:
+def contradiction(draws: Draws, table: Table, column: str | None, treatment: str) -> str | None:
     """The cause and the remedy, if the data contradict the propensities."""
-    draws = draws.thinned()
+    whole, draws = draws, draws.thinned()
     overall, within = _findings(draws)
     worst = next((one for one in map(_worst, (overall, within)) if one), None)
     if column is not None and len(draws.labels) == 2:
         likelier = overall[-1]
-        if (worst or likelier.z < -MISREAD) and (j := _one_arms(draws)) is not None:
+        doubted = worst or likelier.z < -MISREAD
+        doubted = doubted or (likelier.z < -MISREAD_IN_STRATA and _follows_strata(whole, table))
+        if doubted and (j := _one_arms(draws)) is not None:
             p, label = f"data[{column!r}]", draws.labels[j]
             return (
                 f"{(worst or likelier).words}. The column fits as the probability of arm "
@@ -122,6 +125,18 @@ def contradiction(draws: Draws, column: str | None, treatment: str) -> str | Non
 def _worst(findings: list[_Finding]) -> _Finding | None:
     beyond = [one for one in findings if abs(one.z) > one.limit]
     return max(beyond, key=lambda one: abs(one.z), default=None)
+
+
+def _follows_strata(draws: Draws, table: Table) -> bool:
+    """Whether some column of labels or whole numbers fixes the propensity, whatever the arm."""
+    for _, series in table.frame.items():
+        keys = any_keys(series)
+        groups = Groups.of(keys)
+        if groups.count <= table.n / 10 and not (keys % 1).any():
+            mixed = groups.split(draws.arm).count > 1.5 * groups.count
+            if mixed and groups.split(draws.received).count == groups.count:
+                return True
+    return False
 
 
 def _one_arms(draws: Draws) -> int | None:

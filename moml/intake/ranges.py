@@ -13,6 +13,7 @@ WIDE = 11.5  # standard deviations always accepted, for tails heavier than the s
 NARROW = 7.5  # standard deviations accepted below a light-tailed column that is far above 0
 FAR_ABOVE_ZERO = 0.55  # of the median: such a column in kg for lb, at 0.45, falls below it
 BEYOND = 2.5  # times the distance from the median to the sample's extreme is always accepted
+OUTLIER = 5.0  # medians accepted of a plainly skewed positive column; a change of unit gives more
 ORIGIN = 2.0  # robust standard deviations behind the median, from which a heavy tail is a power
 HEAVY = 3.0  # standard errors by which the kurtosis must exceed the normal's
 EDGE = 7  # values that a normal column would have below the minimum, where that is a hard edge
@@ -34,7 +35,7 @@ def accepted(values: Array, units: int) -> tuple[float, float]:
     if len(x) < 2 or x[0] == x[-1]:
         return -MAX_MAGNITUDE, MAX_MAGNITUDE
     least, most, n = float(x[0]), float(x[-1]), min(len(x), units)
-    if least == 0 and most == 1 and (ones := np.count_nonzero(x)) == np.count_nonzero(x == 1):
+    if least == 0 and most == 1 and (ones := int(x.sum())) == np.count_nonzero(x):
         return 0.0, 1.0 if _is_yes_no(ones * n // len(x), n) else RARE_COUNT
     if len(x) > (n := max(min(n, POINTS), 2)):
         x = x[((np.arange(n) + 0.5) * len(x) / n).astype(np.intp)]
@@ -66,6 +67,7 @@ def _bounds(x: Array, least: float, most: float) -> tuple[float, float]:
     if least >= 0 and skew > 0.3:
         logs = np.log(x[np.searchsorted(x, 0, "right") :])
         high = max(high, _lognormal(logs, zeros=len(logs) < n))
+        high = max(high, OUTLIER * middle * (skew > 0.3 + 2 * sqrt(6 / n)))
         _, _, log_skew, log_heavy = _shape(logs)
         power = log_heavy or log_skew > HEAVY * sqrt(6 / len(logs))
     elif abs(skew) > HEAVY * sqrt(6 / n):

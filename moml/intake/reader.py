@@ -333,7 +333,7 @@ class Reader:
         draws = Draws(study.arm, study.known, study.weight, study.cluster, covariates, self.labels)
         argument = "propensity=" + ("" if column is None else repr(column))
         check_weights(draws, used, argument)
-        cause = contradiction(draws, column, self.treatment)
+        cause = contradiction(draws, used, column, self.treatment)
         if cause and not self._fit_before_dropping(whole, used, propensity):
             raise MomlError(f"The arms in {used.argument} contradict {argument}: {cause}")
 
@@ -352,7 +352,7 @@ class Reader:
             return False
         weight = sampling_weights(table, self.weights)
         draws = Draws(arm, known, weight / weight.mean(), cluster, covariates, self.labels)
-        return not contradiction(draws, self.assignment.column, self.treatment)
+        return not contradiction(draws, table, self.assignment.column, self.treatment)
 
     def _known(
         self, whole: Table, used: Table, arm: Array, allowed: Array, propensity: Any

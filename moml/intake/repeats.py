@@ -4,17 +4,17 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import log, prod
+from math import exp, log, prod
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array, spread_of
 from ..data.labels import listing, tidy
-from ..data.table import BLANK, Labels, Table, Values
+from ..data.table import Labels, Table, Values
 from ..formula.plan import IDENTIFIER
 from .study import Study
-from .ties import Groups, as_numbers, chance_agreement, row_keys, surprise, tie_rate
+from .ties import Groups, any_keys, as_numbers, chance_agreement, row_keys, surprise, tie_rate
 
 UNIT = re.compile(
     r"(?i)(^|[\W_])(hh|house(hold)?|fam(ily)?|cluster|village|clinic|school|site|person"
@@ -64,23 +64,6 @@ def _other_columns(table: Table, taken: Collection[str | None]) -> Iterator[tupl
             yield tidy(label), frame.index.get_level_values(j).to_series()
 
 
-def _keys(series: pd.Series) -> Array:
-    """A number for each value of any column, NaN where it is blank."""
-    if series.dtype.kind in "iufb":
-        return series.to_numpy(np.float64, na_value=np.nan)
-    codes, found = (series.map(str) if _nested(series) else series).factorize()
-    blank = np.flatnonzero(found.astype(object).isin(BLANK))
-    return np.where((codes < 0) | np.isin(codes, blank), np.nan, codes)
-
-
-def _nested(series: pd.Series) -> bool:
-    """Whether the cells may be lists or other things that cannot be hashed."""
-    return series.dtype.kind in "OV" and pd.api.types.infer_dtype(series) not in (
-        "string",
-        "categorical",
-    )
-
-
 def _some(keys: Array) -> Array | slice:
     """About `SCREENED` rows, chosen by value so that equal keys stay together."""
     if len(keys) <= SCREENED:
@@ -109,7 +92,7 @@ class _Search:
 
     def by_identifier(self, name: str, series: pd.Series) -> Repeats | None:
         """A column named like an identifier, whose rows share their arm or their covariates."""
-        groups = Groups.of(_keys(series))
+        groups = Groups.of(any_keys(series))
         if not self._usable(groups, 1):
             return None
         same = np.median(groups.sizes) <= VISITS and self._constant_covariates(groups)
@@ -122,7 +105,7 @@ class _Search:
 
         A dose has one arm for each value too, but the next value up has the same one.
         """
-        keys = _keys(series)
+        keys = any_keys(series)
         rows = _some(keys) if series.dtype.kind in "iuf" else slice(None)
         groups = Groups.of(keys[rows])
         if groups.count < 2 * FEWEST or not groups.links or np.median(groups.sizes) > VISITS:
@@ -136,6 +119,8 @@ class _Search:
         same = self._constant_covariates(groups)
         if agreement < 0.5:  # a crossover, in which no one has an arm twice
             plain = same and groups.links * surprise(1 - agreement, 1 - self.chance) > EVIDENCE
+        elif _counted_off(groups, keys, series.dtype.kind in "iuf"):
+            plain = self._unexplained(groups)
         else:
             values = series.iloc[groups.one_each(np.arange(len(keys)))]
             values = values if series.dtype.kind in "iufmM" else values.map(str)
@@ -272,7 +257,7 @@ class _Search:
         # A sum of hashes puts the groups in an order that the rows' own does not affect.
         keys = np.zeros(groups.count, dtype=np.uint64)
         np.add.at(keys, groups.codes, row_keys([*self.columns.values(), self.arm], self.study.n))
-        chosen = np.argsort(keys)[:COMPARED]
+        chosen = np.random.default_rng(0).permutation(np.argsort(keys))[:COMPARED]
         rows = np.flatnonzero(np.isin(groups.codes, chosen))
         z = pd.DataFrame(self.study.z[rows]).groupby(groups.codes[rows]).mean().loc[chosen]
         x, shares = z.to_numpy(), self._shares(groups)[chosen]
@@ -282,6 +267,14 @@ class _Search:
         return max(float((shares * shares[_nearest(one)]).sum(axis=1).mean()) for one in spaces)
 
 
+def _counted_off(groups: Groups, keys: Array, numbers: bool) -> bool:
+    """Whether the values are spread too evenly for a measurement, as numbered households are."""
+    if np.ptp(groups.sizes) == 0:
+        return groups.count >= 4 * FEWEST
+    unbroken = numbers and np.ptp(keys) == groups.count - 1 and not (keys % 1).any()
+    return bool(unbroken and groups.count * exp(-groups.sizes.mean()) > EVIDENCE)
+
+
 def _nearest(points: Array) -> Array:
     distance = ((points**2).sum(axis=1) - 2 * points @ points.T).round(9)
     np.fill_diagonal(distance, np.inf)
@@ -289,5 +282,6 @@ def _nearest(points: Array) -> Array:
 
 
 def _found(groups: Groups, source: str, patients: bool = True) -> Repeats:
-    what = "patients with repeated rows" if patients else "groups of rows that share an arm"
+    patients = bool(patients and np.median(groups.sizes) <= VISITS / 2)
+    what = "patients with repeated rows" if patients else "groups of related rows"
     return Repeats(pd.factorize(groups.codes)[0], f"{groups.count:,} {what}, by {source}")

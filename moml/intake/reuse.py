@@ -88,7 +88,7 @@ def _copied(old: tuple[list[Array], list[Array]], new: tuple[list[Array], list[A
         return 0
     # The same covariates with fresh outcomes match often too, but also miss by the outcome alone.
     rare, rate = _rare(row_keys(old[0], n), old[0], margin=0)
-    misses = np.count_nonzero(pd.Series(row_keys(new[0], m)).isin(rare).to_numpy() & ~equal)
+    misses = int(pd.Series(row_keys(new[0], m)[~equal]).isin(rare).sum())
     ties = min(tie_rate(one) for one in old[1])
     if _excess(misses, m * rate * (1 - ties)) > 2:
         again = min(PREDICTABLE * ties, 0.999)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..data.table import Labels, Values
+from ..data.table import BLANK, Labels, Values
 
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: odd, and spreads every bit
 
@@ -16,6 +16,23 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: odd, and sp
 def as_numbers(values: Values) -> Array:
     """A column as numbers, with a category's position for its label and NaN for a gap."""
     return values.spread(np.arange(len(values.levels))) if isinstance(values, Labels) else values
+
+
+def any_keys(series: pd.Series) -> Array:
+    """A number for each value of any column, NaN where it is blank."""
+    if series.dtype.kind in "iufb":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    codes, found = (series.map(str) if _nested(series) else series).factorize()
+    blank = np.flatnonzero(found.astype(object).isin(BLANK))
+    return np.where((codes < 0) | np.isin(codes, blank), np.nan, codes)
+
+
+def _nested(series: pd.Series) -> bool:
+    """Whether the cells may be lists or other things that cannot be hashed."""
+    return series.dtype.kind in "OV" and pd.api.types.infer_dtype(series) not in (
+        "string",
+        "categorical",
+    )
 
 
 def row_keys(columns: Iterable[Array], n: int) -> Array:

@@ -48,7 +48,7 @@ def two_of_three(d):
     ("chance", "formula", "n"),
     [
         (strata, "y ~ x + s", 200),
-        (strata, "y ~ x", 400),
+        (strata, "y ~ x", 200),
         (logit, "y ~ x", 200),
         (logit, "y ~ s", 400),
         (constant(0.7, 0.3), "y ~ x", 100),
@@ -62,6 +62,11 @@ def test_one_arms_probability_is_named_and_the_remedy_works(chance, formula, n, 
     exec(str(error.value).partition("Mend it with ")[2].rstrip("."), {"data": data})
     np.testing.assert_allclose(data.e, data.p)
     fit(data, "e", formula)
+
+
+def test_the_strata_need_not_be_in_the_data():
+    with pytest.raises(MomlError, match="probability of arm 1"):
+        fit(trial(0, strata)[0].drop(columns="s"), "e", "y ~ x")
 
 
 @pytest.mark.parametrize(

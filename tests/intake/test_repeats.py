@@ -72,7 +72,7 @@ LAYOUTS = {
     [
         *((layout, kind, "id") for layout in LAYOUTS for kind in ("continuous", "yes/no")),
         *((layout, "continuous", None) for layout in list(LAYOUTS)[:5]),
-        *((layout, "yes/no", "who") for layout in ("visits", "crossover")),
+        *((layout, "yes/no", "who") for layout in ("visits", "crossover", "households")),
         ("copies", "yes/no", None),
         ("bad merge", "yes/no", None),
     ],
@@ -117,7 +117,7 @@ INDEPENDENT = {
     "plain": lambda rng, d: d,
     "threshold": lambda rng, d: d.assign(arm=d.a + d.b > (d.a + d.b).median()),
     "interaction": lambda rng, d: d.assign(arm=(d.a > d.a.mean()) ^ (d.c > 0)),
-    "correlated": lambda rng, d: d.assign(b=d.a // 2 + d.c, arm=d.a > d.a.mean()),
+    "correlated": lambda rng, d: d.assign(b=d.a // 2 + d.c, arm=d.a + d.c > (d.a + d.c).mean()),
     "any table": by_table,
     "resampled": resampled,
     "resampled, confounded": lambda rng, d: resampled(rng, d, 4),
