@@ -172,7 +172,7 @@ def moml(
         split(prepared.study, options.cv)
         if validation is not None:
             held = reader.read(validation, scope=scope, name="validation=")
-            # REUSE
+            intake.check_not_fitted(reader, frame, held.frame, "validation=")
             if held.account.dropped:
                 warn(
                     f"{held.account.dropped} rows of validation= lack a covariate and are not used."

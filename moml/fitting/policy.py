@@ -98,7 +98,7 @@ class Policy:
         for source in self.reader.encodings[0].sources:
             if source.name not in used and source.name in table.headers:
                 source.read(table)
-        return np.zeros(table.n, dtype=bool)  # TURN
+        return self.reader.turned_away(table, used, extrapolate)
 
     def x(self, patients: Patients) -> Array:
         return patients.z[:, : len(self.reader.groups)]

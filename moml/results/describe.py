@@ -1,5 +1,7 @@
 """A fit's data and settings, in words."""
 
+from typing import Any
+
 import numpy as np
 
 from ..data.conditions import in_words
@@ -119,7 +121,9 @@ def _design(policy: Policy, refits: Refits) -> str:
     parts = [arms(policy), assignment]
     if reader.weights is not None:
         parts.append(f"weighted by {reader.weights}")
-    if study.cluster is not None:
+    if refits.account.repeats:
+        parts.append(f"clustered as {refits.account.repeats}")
+    elif study.cluster is not None:
         parts.append(f"{count(len(set(study.cluster.tolist())))} clusters by {reader.cluster}")
     return "; ".join(parts)
 

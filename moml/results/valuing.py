@@ -18,6 +18,7 @@ from ..evaluation.value import Values, evaluate
 from ..fitting.prepared import Prepared, prepare, split, with_outcome
 from ..fitting.procedure import Procedure
 from ..formula.scope import Scope
+from ..intake import check_not_fitted
 from ..intake.reader import NEW, Intake
 from ..learners.task import recommend
 from ..parallel import working
@@ -110,7 +111,7 @@ class Valuing:
         policy, fitted = self.analysis.policy, self.analysis.fitted
         settings = {"propensity": propensity, "outcome": self.outcome, "scope": self.scope}
         taken = policy.reader.read(new, **settings)
-        # REUSE
+        check_not_fitted(policy.reader, fitted and fitted.frame, taken.frame, "`new`")
         if taken.account.dropped:
             warn(
                 f"{taken.account.dropped} of {taken.account.given} new patients lack a covariate "

@@ -25,6 +25,10 @@ ADDED: dict[str, dict[str, Any]] = {
     },
     "Pairwise": {"tie_break": 1e-4},
     "Variable": {"logical": False},
+    "Reader": {
+        "support": Record("Support", {"ranges": {}, "gap_shares": {}, "blank_rows": False}),
+        "digest": "",
+    },
     "Policy": {"least_slope": 0.0},
     "Values": {"repeats": 1},
 }

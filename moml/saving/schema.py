@@ -21,6 +21,7 @@ from ..fitting.policy import Policy
 from ..formula.encoding import Column, Encoding, Factor
 from ..formula.expression import Expression, Measure
 from ..intake.reader import Assignment, Reader
+from ..intake.support import Support
 from ..learners import fbsvm, owl, rules
 from ..learners.options import Gaussian, Options
 from ..learners.task import TunedRule
@@ -101,7 +102,12 @@ KINDS |= {
          "left": One("Outcome"), "encodings": Each(One("Encoding")), "adjust_terms": Each(str),
          "dropout": Maybe(One("Encoding")), "assignment": One("Assignment"),
          "eligibility": Keyed(ARM, One("Measure")), "cost": Numbers("k"), "weights": Maybe(str),
-         "cluster": Maybe(str), "missing": str},
+         "cluster": Maybe(str), "missing": str, "support": One("Support"), "digest": str},
+    ),
+    "Support": Kind(
+        Support,
+        {"ranges": Keyed(str, (NUMBER, NUMBER)), "gap_shares": Keyed(str, NUMBER),
+         "blank_rows": bool},
     ),
     "Assignment": Kind(
         Assignment,

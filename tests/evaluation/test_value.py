@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from simulated import FORMULA, means, trial, true_value
 
-from moml import MomlError, MomlWarning, moml
+from moml import MomlError, moml
 
 
 @pytest.fixture(scope="module")
@@ -131,14 +131,14 @@ def test_ten_long_named_arms_fit_80_columns_and_stay_text():
 
 
 def test_fitted_rows_are_not_taken_for_new_ones(fit, data):
-    with pytest.warns(MomlWarning, match="flatter"):
-        fit.value(data)
-    with pytest.warns(MomlWarning, match="validation= holds"):
+    with pytest.raises(MomlError, match="were fitted"):
+        fit.value(data.sort_values("x1", ignore_index=True))
+    with pytest.raises(MomlError, match="validation= were fitted"):
         moml(FORMULA, data, treatment="arm", validation=data)
 
 
-def test_a_dot_that_takes_in_the_outcomes_parts_is_flagged(data):
-    with pytest.warns(MomlWarning, match="almost exactly"):
+def test_a_dot_that_takes_in_the_outcomes_parts_is_refused(data):
+    with pytest.raises(MomlError, match="almost exactly"):
         moml(
             "change ~ .", data.assign(change=data.y - data.x3), treatment="arm", propensity="chance"
         )

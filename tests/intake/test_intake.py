@@ -9,7 +9,8 @@ import pytest
 from moml.classification.reading import read_classes
 from moml.errors import MomlError
 from moml.intake import read
-from moml.intake.study import Endpoint
+from moml.outcomes.continuous import Continuous
+from moml.outcomes.survival import RestrictedMean, Survival
 
 SHARES = {"A": 0.5, "B": 0.3, "C": 0.2}
 
@@ -54,7 +55,7 @@ def holed(data, **rows):
 def test_the_left_side_is_arithmetic(d, left, expected, kind):
     study = fit(d, f"{left} ~ age").study
     np.testing.assert_allclose(study.y, expected(d))
-    assert study.endpoint == Endpoint(kind)
+    assert study.endpoint.kind == kind
 
 
 def test_missing_outcomes_are_kept_with_rs_logic(d):
@@ -143,7 +144,7 @@ def test_status_codings(d, status):
     study = fit(holed(data, time=[0]), f"Surv(time, {status}) ~ age", horizon=4).study
     np.testing.assert_array_equal(study.event, [False, *d.dead[1:]])
     np.testing.assert_array_equal(study.y, [0, *d.time[1:]])
-    assert study.endpoint == Endpoint("rmst", 4.0)
+    assert study.endpoint == RestrictedMean(4.0)
 
 
 def test_the_largest_horizon_is_given_and_works(d):
@@ -152,7 +153,7 @@ def test_the_largest_horizon_is_given_and_works(d):
     largest = float(str(caught.value).split()[-1].rstrip("."))
     assert largest == d.groupby("arm").time.max().min()
     study = fit(d, "Surv(time, dead) ~ age", horizon=largest, estimand="survival").study
-    assert study.endpoint == Endpoint("survival", largest)
+    assert study.endpoint == Survival(largest)
 
 
 @pytest.mark.parametrize(
@@ -307,8 +308,8 @@ def test_another_outcome_on_the_same_rows(d):
     intake = fit(d, "Surv(time, dead) ~ age", horizon=3)
     y, event, endpoint = intake.reader.response(intake.frame, "y - shift", {"shift": 2})
     np.testing.assert_array_equal(y, d.y - 2)
-    assert event is None and endpoint == Endpoint("continuous")
-    assert intake.reader.response(d, "Surv(time, y > 0)", None)[2] == Endpoint("rmst", 3)
+    assert event is None and endpoint == Continuous()
+    assert intake.reader.response(d, "Surv(time, y > 0)", None)[2] == RestrictedMean(3)
 
 
 def test_the_intake_shares_no_memory_with_the_input(d):

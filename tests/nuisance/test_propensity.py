@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from simulated import FORMULA, trial
 from statsmodels.tools.numdiff import approx_fprime
 
-from moml import MomlWarning, moml
+from moml import MomlError, MomlWarning, moml
 
 
 def test_nhefs_matches_the_plain_logit_and_the_textbook():
@@ -94,7 +94,7 @@ def test_a_covariate_that_determines_the_arm_is_named(settings):
 
 def test_a_tiny_known_propensity_is_named():
     data = trial(300).assign(chance=lambda d: d.chance.mask(d.index == 17, 1e-9))
-    with pytest.warns(MomlWarning, match="Row 17"):
+    with pytest.raises(MomlError, match="row 17"):
         moml(FORMULA, data, treatment="arm", propensity="chance")
 
 
@@ -121,6 +121,6 @@ def test_a_tight_bound_warns_and_keeps_the_standard_errors():
 
 
 @pytest.mark.parametrize("propensity", [{"A": 0.8, "B": 0.1, "C": 0.1}, "wrong"])
-def test_known_propensities_that_the_data_contradict_are_flagged(propensity):
-    with pytest.warns(MomlWarning, match="do not fit the arms' sizes"):
+def test_known_propensities_that_the_data_contradict_are_refused(propensity):
+    with pytest.raises(MomlError, match="propensit"):
         moml(FORMULA, trial(300).assign(wrong=0.9), treatment="arm", propensity=propensity)

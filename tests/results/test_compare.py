@@ -22,7 +22,7 @@ def fits():
 def test_the_scoring_fit_has_its_own_value(fits, estimator):
     table = compare(fits, 2, estimator=estimator).tidy()
     own = fits["signal"].value(estimator=estimator, repeats=2).loc["rule"]
-    first = fits["signal"].value(estimator=estimator).estimate["rule"]
+    first = fits["signal"].value(estimator=estimator, repeats=1).estimate["rule"]
     row = table.loc["signal"]
     assert [row.validation, row.se, row.lower] == pytest.approx([own.estimate, own.se, own.lower])
     assert row.validation_sd == pytest.approx(np.std([first, 2 * own.estimate - first], ddof=1))

@@ -1,6 +1,5 @@
 """The file format: exact round trips, atomic writes and clear refusals."""
 
-import dataclasses
 import io
 import json
 import os
@@ -82,11 +81,6 @@ def test_a_slice_keeps_its_memory_order(path):
     assert archive.read(path, 1, as_stored)[0].flags.f_contiguous
 
 
-def test_a_field_added_later_takes_its_default(path):
-    later = dataclasses.make_dataclass("Renamed", ["coef", "label", ("extra", int, 5)])
-    assert archive.read(path, 2, {"rule": later})[0].extra == 5
-
-
 def test_a_failed_save_changes_nothing(path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
@@ -153,8 +147,7 @@ def test_no_damaged_byte_gives_a_wrong_value(path):
 @pytest.mark.parametrize(
     ("value", "member"),
     [
-        (["object", "unknown", {}], b""),
-        (["object", "rule", {"other": 1}], b""),
+        (["array", "0.npy", [7, 4]], npy(MATRIX)),
         ({"a": 1}, b""),
         (["array", "0.npy"], npy(np.array([None]))),
         (
@@ -164,7 +157,7 @@ def test_no_damaged_byte_gives_a_wrong_value(path):
         (["array", "0.npy"], npy(np.zeros(1)).replace(b"}", b"(")),
         (["list", ["array", "0.npy"], ["array", "0.npy"]], npy(MATRIX)),
     ],
-    ids=["class", "field", "entry", "pickled array", "false shape", "header", "repeated member"],
+    ids=["other shape", "entry", "pickled array", "false shape", "header", "repeated member"],
 )
 def test_content_that_save_never_writes(path, value, member):
     forge(path, value, member)

@@ -59,7 +59,7 @@ def test_loads_in_a_new_process(path):
         lambda rule: rule.predict(),
         lambda rule: rule.held_out,
         lambda rule: rule.propensity,
-        lambda rule: rule.value(repeats=2),
+        lambda rule: rule.value(repeats=3),
         lambda rule: rule.stability(),
         lambda rule: rule.subgroups(),
     ],
