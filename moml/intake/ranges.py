@@ -14,6 +14,7 @@ NARROW = 7.5  # standard deviations accepted below a light-tailed column that is
 FAR_ABOVE_ZERO = 0.55  # of the median: such a column in kg for lb, at 0.45, falls below it
 BEYOND = 2.5  # times the distance from the median to the sample's extreme is always accepted
 OUTLIER = 5.0  # medians accepted of a plainly skewed positive column; a change of unit gives more
+LONG_TAIL = 15.0  # the same at a skewness above 1.5, which age never has and creatinine does
 ORIGIN = 2.0  # robust standard deviations behind the median, from which a heavy tail is a power
 HEAVY = 3.0  # standard errors by which the kurtosis must exceed the normal's
 EDGE = 7  # values that a normal column would have below the minimum, where that is a hard edge
@@ -67,7 +68,8 @@ def _bounds(x: Array, least: float, most: float) -> tuple[float, float]:
     if least >= 0 and skew > 0.3:
         logs = np.log(x[np.searchsorted(x, 0, "right") :])
         high = max(high, _lognormal(logs, zeros=len(logs) < n))
-        high = max(high, OUTLIER * middle * (skew > 0.3 + 2 * sqrt(6 / n)))
+        medians = LONG_TAIL if skew > 1.5 else OUTLIER * (skew > 0.3 + 2 * sqrt(6 / n))
+        high = max(high, medians * middle)
         _, _, log_skew, log_heavy = _shape(logs)
         power = log_heavy or log_skew > HEAVY * sqrt(6 / len(logs))
     elif abs(skew) > HEAVY * sqrt(6 / n):

@@ -179,6 +179,8 @@ class Reader:
                     f"Every covariate is blank in {table.where(blank)}, and such a row gets no "
                     "answer. Fill in what is known, or drop it."
                 )
+        elif table.frame.shape[1] > 1:  # a gap in every column is no patient at all
+            rows = rows | table.empty_rows(table.frame.iloc[:, 0].isna().to_numpy())
         if sentences:
             warn(" ".join(sentences))
         return rows

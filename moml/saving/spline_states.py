@@ -13,6 +13,7 @@ from ..arrays import Array
 from ..data.labels import typed_number
 from ..formula import splines
 from ..formula.expression import Expression
+from ..formula.functions import FUNCTIONS
 from ..formula.syntax import Node
 from ..formula.transforms import STATEFUL, State
 
@@ -93,6 +94,9 @@ def width(expression: Expression) -> float:
 
 def check_expression(expression: Expression) -> None:
     """Raise ValueError unless each transform has a sound state, so that new rows teach it none."""
+    for node in expression.tree.walk():
+        if node.kind == "call" and not node.calls(*FUNCTIONS, *STATEFUL):
+            raise ValueError(f"{node.value}() is not part of the formula language")
     calls = list(_transforms(expression.tree))
     if {key for key in expression.states if key >= 0} != set(range(len(calls))):
         raise ValueError(f"{expression.text} does not have one state for each transform")
