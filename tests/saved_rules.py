@@ -12,6 +12,7 @@ import pandas as pd
 from simulated import trial
 
 from moml import Gaussian, moml
+from moml.saving.schema import KINDS
 from moml.saving.storage import FORMAT
 
 SAVED = Path(__file__).with_name("saved")
@@ -34,6 +35,8 @@ RULES = {
         "y < 11 ~ x1 + x2 + C(site)",
         {"maximize": False, "propensity": dict.fromkeys("ABC", 1 / 3)},
     ),
+    "splines": ("y ~ cr(x1, 4) + cc(ward, 3) + ns(x3, 2):site + gap:x4", {"propensity": "~ 1"}),
+    "limits": ("lost ~ x1 + x2 + site + egfr", {"missing": "impute", "propensity": "~ x1"}),
     "overlap": ("y ~ x1 + x2 + gap", {}),
     "raw": (PLAIN, {"reward": "raw", "loss": "logistic", "penalty": "l1", "propensity": "~ 1"}),
     "gaussian": (PLAIN, {"kernel": Gaussian(anchors=15), "loss": "exponential"}),
@@ -58,6 +61,7 @@ def patients(n, seed):
         dead=data.y < loss,
         ward=data.index % 20,
         gap=(data.index % 2 == 0) & (data.arm != "B"),
+        lost=lambda d: d.y.mask((d.site == "Köln") & (d.arm == "C")),
         bent=data.y + 4 * bonus,
         slanted=data.y + 9 * (((data.x1 + data.x3) * data.x2.fillna(0) > 0) == (data.arm == "A")),
     )
@@ -83,9 +87,18 @@ def results(rule, new):
     }
 
 
+def schema():
+    """Each stored kind's fields, with their forms."""
+    return {
+        name: {field: repr(form) for field, form in kind.fields.items()}
+        for name, kind in KINDS.items()
+    }
+
+
 if __name__ == "__main__":
     folder = SAVED / f"format-{FORMAT}"
     folder.mkdir()
+    (folder / "schema.txt").write_text(json.dumps(schema(), indent=1) + "\n")
     patients(10, 1).to_csv(folder / "patients.csv", index=False)
     for name in RULES:
         fit = fitted(name)

@@ -17,7 +17,7 @@ from ..formula.scope import caller_scope
 from ..learners.options import Gaussian, Options
 from ..learners.task import TunedRule, recommend
 from ..parallel import spread, working
-from ..render.document import Displayed, Document, Fields, Paragraph, Table
+from ..render.document import Displayed, Document, Fields, Grid, Paragraph
 from ..render.numbers import count, number
 from ..results.accounts import accounted
 from . import learning
@@ -162,7 +162,7 @@ class Classification(Displayed):
             f"Held-out accuracy is {self.accuracy:.1%}, against {sizes.max() / self.nobs:.1%} for "
             f"always predicting the commonest class, {names[sizes.argmax()]}."
         )
-        table = Table(
+        table = Grid(
             "True class (rows) by held-out prediction (columns)",
             (self._rows.outcome, *names, "correct"),
             tuple(

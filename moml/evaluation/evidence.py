@@ -1,4 +1,4 @@
-"""From held-out scores to the estimate of a mean outcome, with each patient's share of its error."""
+"""From held-out scores to an estimated mean outcome, with each patient's share of its error."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,15 +1,13 @@
 """Scoring a rule that was learned from the same patients, and what that adds to its variance."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..arrays import Array
 from .evidence import Estimate, Evidence
 from .uncertainty import sampling
-
-MOST_INFLATION = 0.9
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,6 @@ class Recommended:
     refits: Array  # (folds, n) each fold's rule, applied to everyone; none if it is fixed
     final: Array  # (n,)
     untailored: Array  # (n,) whose arm follows from which arms are open to them, and nothing else
-    searched: bool = False
 
     @classmethod
     def fixed(cls, choice: Array) -> Self:
@@ -28,9 +25,7 @@ class Recommended:
         return cls(choice, np.empty((0, len(choice))), choice, np.zeros(len(choice), dtype=bool))
 
     @classmethod
-    def learned(
-        cls, final: Array, refits: Array, fold: Array, allowed: Array, searched: bool
-    ) -> Self:
+    def learned(cls, final: Array, refits: Array, fold: Array, allowed: Array) -> Self:
         """Each patient is judged by the refit that left them out.
 
         But a final rule that gives one arm to all who may have it is that arm, whatever the
@@ -38,7 +33,7 @@ class Recommended:
         """
         plain = untailored(final, allowed)
         refits = np.where(plain, final, refits)
-        return cls(refits[fold, np.arange(len(fold))], refits, final, plain, searched)
+        return cls(refits[fold, np.arange(len(fold))], refits, final, plain)
 
 
 def untailored(choice: Array, allowed: Array) -> Array:
@@ -53,14 +48,54 @@ def untailored(choice: Array, allowed: Array) -> Array:
     return ~left
 
 
-def instability(evidence: Evidence, rule: Recommended) -> float:
-    """The variance that the usual one leaves out because folds train on one another."""
-    if not len(rule.refits):
-        return 0.0
-    influences = np.array([evidence.estimate(one).influence for one in (*rule.refits, rule.final)])
+class Allowance(NamedTuple):
+    """What learning a rule adds to the variance of its value and of its gains."""
+
+    disagreement: float
+    folds: int
+    pessimism: float
+    selection: float
+
+    def added(self, usual: float) -> float:
+        """Given the usual variance of an estimate.
+
+        Folds train on one another, so the part of the error that comes from the rule's own
+        instability is there twice, and the usual variance has it once. The jackknife measures
+        that part; it cannot be more than the whole.
+        """
+        unstable = min(max(self.folds - 1, 2) * self.disagreement, max(usual, self.disagreement))
+        return unstable + self.pessimism**2 + (self.selection - 1) * usual
+
+
+def allowance(
+    evidence: Evidence, rule: Recommended, own: Estimate, arms: list[Estimate]
+) -> Allowance:
+    """`own` is the rule's out-of-sample estimate, and `arms` are those of the single arms."""
+    if not (folds := len(rule.refits)):
+        return Allowance(0.0, 0, 0.0, 1.0)
+    fits = [evidence.estimate(one) for one in (*rule.refits, rule.final)]
+    return Allowance(
+        disagreement(evidence, fits),
+        folds,
+        pessimism(fits[-1], own, folds),
+        selection(evidence, rule, own, arms),
+    )
+
+
+def disagreement(evidence: Evidence, fits: list[Estimate]) -> float:
+    """The variance of the difference between one fit's value and that of their average."""
+    influences = np.array([one.influence for one in fits])
     influences -= influences.mean(axis=0)
-    spread = np.nansum([sampling(evidence, one)[0] for one in influences]) / len(rule.refits)
-    return float(spread * max(len(rule.refits) - 1, 2) * (1 + rule.searched))
+    return float(np.nansum([sampling(evidence, one)[0] for one in influences]) / (len(fits) - 1))
+
+
+def pessimism(in_sample: Estimate, held_out: Estimate, folds: int) -> float:
+    """How much better the final rule may be than the refits, which had fewer patients.
+
+    If a rule's regret r falls as 1 / n, the final rule looks r too good in sample, and the refits
+    are r K / (K - 1) short of the best. The gap between them, over 2K - 1, is then r / (K - 1).
+    """
+    return float(np.nan_to_num(in_sample.value - held_out.value)) / (2 * folds - 1)
 
 
 def selection(evidence: Evidence, rule: Recommended, own: Estimate, arms: list[Estimate]) -> float:

@@ -86,7 +86,6 @@ class Refits:
             held.choices if refits is None else refits,
             held.fold,
             self.prepared.allowed,
-            self.procedure.options.kernel != "linear",
         )
 
     def values(

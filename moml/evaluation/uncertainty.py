@@ -30,7 +30,7 @@ def uncertainty(evidence: Evidence, terms: Terms) -> Uncertainty:
     arms = [evidence.prepared.study.arm if e.choice is None else e.choice for _, e in terms]
     # Errors of a model cancel in a contrast, for patients who get one arm on both sides.
     apart = evidence.weight if len(terms) == 1 else evidence.weight * (arms[0] != arms[1])
-    unseen = sum(term(evidence, terms, apart) for term in (untried, cut_short, few_events))
+    unseen = sum(term(evidence, terms, apart) for term in UNSEEN)
     return Uncertainty(variance, unseen, freedom)
 
 
@@ -85,6 +85,22 @@ def few_events(evidence: Evidence, terms: Terms, weight: Array) -> float:
     """Few events or none still leave doubt: that of half an event more on each side."""
     event = evidence.prepared.study.endpoint.event_size
     return sum((c * event * min(1 / e.size, weight.sum())) ** 2 for c, e in terms) / 2
+
+
+def few_followed(evidence: Evidence, terms: Terms, weight: Array) -> float:
+    """The last patients at risk stand for all survivors, so half an event among them counts too."""
+    study = evidence.prepared.study
+    if study.event is None or not study.endpoint.is_probability or study.seen.all():
+        return 0.0
+    lasted, total = study.outcome == 1, 0.0
+    for c, e in terms:
+        followed = np.sum(lasted if e.choice is None else lasted & (e.choice == study.arm))
+        survivors = e.value + evidence.sign * e.cost
+        total += (c * min(survivors / (followed + 1), weight.sum())) ** 2 / 2
+    return total
+
+
+UNSEEN = (untried, cut_short, few_events, few_followed)
 
 
 def margin(variance: Array, freedom: Array, level: float) -> Array:

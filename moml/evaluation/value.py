@@ -84,20 +84,19 @@ def evaluate(evidence: Evidence, rule: Recommended, against: Mapping[str, Array]
     choices = {"rule": rule.scored, "observed": None, **singles, **against}
     own, *_ = estimates = [evidence.estimate(choice) for choice in choices.values()]
     covered = allowed.mean(axis=0)
-    unstable = learning.instability(evidence, rule)
-    picked = learning.selection(
-        evidence, rule, own, [estimates[2 + j] for j in np.flatnonzero(covered)]
-    )
+    offered = [estimates[2 + j] for j in np.flatnonzero(covered)]
+    allowance = learning.allowance(evidence, rule, own, offered)
+    # The rule is the very same as a single arm that it gives to all who may have it.
+    same = [name for j, name in enumerate(singles) if (rule.final[allowed[:, j]] == j).all()]
     rows = []
-    for rival in estimates:
+    for name, rival in zip(choices, estimates):
         alone = uncertainty(evidence, [(1, rival)])
         paired = uncertainty(evidence, [(1, own), (-1, rival)])
         variances, gain = [alone.variance, paired.variance], sign * (own.value - rival.value) + 0.0
-        usual = alone.sampling if rival is own else paired.sampling
-        most = usual if rival is own else max(usual, unstable / 4 / (1 + rule.searched))
-        variances[rival is not own] += (
-            min(unstable, learning.MOST_INFLATION * most) + (picked - 1) * usual
-        )
+        if rival is own:
+            variances[0] += allowance.added(alone.sampling)
+        elif name not in same:
+            variances[1] += allowance.added(paired.sampling)
         if abs(gain) + variances[1] ** 0.5 < 1e-12 * evidence.spread:  # the same, up to rounding
             gain = variances[1] = 0.0
         rows.append(

@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..learners import angle, blend, fbsvm, owl
 from ..learners.options import Options
 from ..learners.rules import reordered
-from ..learners.task import Task, TunedRule
+from ..learners.task import Task, TunedRule, WithMargins
 from ..nuisance.models import Learners, Nuisance
 from ..nuisance.protocols import Followed
 from ..optimise.losses import Hinge
@@ -73,8 +73,10 @@ class Procedure:
         order = np.arange(study.k) if options.penalty == "l1" else order
         tuned, back = learn(task.with_arms(order), options), np.argsort(order)
         path = {lam: coef[:, back] for lam, coef in tuned.path.items()}
-        margins = None if tuned.margins is None or task.fold.min() < 0 else tuned.margins[:, back]
-        tuned = replace(tuned, rule=reordered(tuned.rule, back), path=path, margins=None)
+        rule, margins = reordered(tuned.rule, back), None
+        if isinstance(tuned, WithMargins) and task.fold.min() >= 0:
+            margins = tuned.margins[:, back]
+        tuned = TunedRule(rule, tuned.tuning, tuned.converged, tuned.at_edge, path)
         return Fitted(tuned, nuisance, margins)
 
 

@@ -12,7 +12,13 @@ from ..nuisance.propensity import shares
 from ..nuisance.protocols import Followed
 from ..outcomes.continuous import Continuous
 
-TEMPERATURES = np.array([0.1, 0.3, 1.0])
+TEMPERATURES = np.array([0.1, 0.3, 1.0])  # of the margins' spread: from a step to a gentle slope
+# Each step is taken only if it leaves at most this share of the residuals' squares. Smaller gains
+# arise by chance, and clipping normal residuals gives about 0.98.
+SHARPENED_MISFIT = 0.93
+TAMED_SQUARES = 0.85
+REACH = 2.5  # standard deviations at which residuals are clipped, in an arm of up to SMALL_ARM
+SMALL_ARM = 200
 
 
 def sharpened(
@@ -39,7 +45,7 @@ def sharpened(
         (followed.y - mean @ share) * root,
     )
     weights, misfit = nnls(design, target)
-    if misfit**2 >= 0.93 * nnls(design[:, :1], target)[1] ** 2:
+    if misfit**2 >= SHARPENED_MISFIT * nnls(design[:, :1], target)[1] ** 2:
         return None
     effect = np.tensordot(weights[1:], effects[1:], axes=1)
     rest = replace(followed, y=followed.y - effect[rows, study.arm])
@@ -57,12 +63,12 @@ def tamed(study: Study, followed: Followed, mean: Array, inverse: Array) -> Foll
     for j in np.unique(study.arm[weight > 0]):
         rows = np.flatnonzero((study.arm == j) & (weight > 0))
         r, w = residual[rows], weight[rows]
-        reach, clipped = 2.5 * max(len(rows) / 200, 1) ** 0.25, r
+        reach, clipped = REACH * max(len(rows) / SMALL_ARM, 1) ** 0.25, r
         for _ in range(3):
             bound = reach * np.sqrt(np.mean(clipped**2))
             clipped = r.clip(-bound, bound)
         cut[rows] = r - clipped - w @ (r - clipped) / w.sum()
-    if ((residual - cut) ** 2).sum() >= 0.85 * (residual**2).sum():
+    if ((residual - cut) ** 2).sum() >= TAMED_SQUARES * (residual**2).sum():
         return None
     # Extreme outcomes that go with the covariates are a real effect, such as a rare large benefit.
     rows = np.flatnonzero(weight)[: search_rows(study.z.shape[1])]

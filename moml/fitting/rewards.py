@@ -10,6 +10,8 @@ from ..learners.task import Task
 from ..nuisance.protocols import Followed
 from .prepared import Prepared
 
+MOST_SHRINKAGE = 0.9  # so that the arms' overall means still break ties between them
+
 
 def doubly_robust(prepared: Prepared, followed: Followed, mean: Array) -> Array:
     """(n, k) scores in outcome units, each unbiased for the patient's mean under that arm."""
@@ -82,7 +84,7 @@ def _stein(gamma: Array, weight: Array) -> Array:
     centred = gamma - gamma.mean(axis=1, keepdims=True)
     means = share @ centred
     noise = (share**2 @ (centred - means) ** 2).sum() / (k - 1)
-    return gamma - min((k - 3) * noise / (means @ means + 1e-300), 0.9) * means
+    return gamma - min((k - 3) * noise / (means @ means + 1e-300), MOST_SHRINKAGE) * means
 
 
 def with_validation(training: Task, validation: Task) -> Task:

@@ -4,7 +4,7 @@ from . import tuning
 from .basis import basis
 from .explorer import Explorer
 from .options import Gaussian, Options
-from .task import Task, TunedRule
+from .task import Task, TunedRule, WithMargins
 
 
 def learn(task: Task, options: Options) -> TunedRule:
@@ -33,4 +33,4 @@ def learn(task: Task, options: Options) -> TunedRule:
     start = best.beta.mean(axis=0) if len(maps) == 1 else None
     rule, converged = tuning.fit(task, maps[-1], options.penalty, best.loss, best.lam, start)
     table = tuned.table(name, options.criterion)
-    return TunedRule(rule, table, converged, tuned.at_edge, path, tuned.margins)
+    return WithMargins(rule, table, converged, tuned.at_edge, path, margins=tuned.margins)

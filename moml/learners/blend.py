@@ -13,12 +13,13 @@ from . import tuning
 from .explorer import Explorer
 from .options import Options
 from .rules import Blend, LinearRule
-from .task import Rule, Task, TunedRule, recommend
+from .task import Rule, Task, TunedRule, WithMargins
 
-# What a candidate must save, in patients' worth of loss, to displace the constant rule.
-PRICES = {"constant": 0.0, "linear": 1.0, "group": 1.0, "ridge": 3.0}
-NONLINEAR_PRICE = 2.0
-BAGGED_ROWS = 5000  # in a larger study the splits' rules hardly differ
+BAGGED_ROWS = 5000  # up to here the splits' rules differ enough for their average to be steadier
+# A candidate with no more of the blend than this is dropped, so that the rule needs few covariates.
+# The ridge uses them all, which only a real share is worth.
+LEAST_WEIGHT = 0.05
+LEAST_RIDGE_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,8 @@ def learn(task: Task, options: Options) -> TunedRule:
     """Tune each candidate with its features learned inside the splits, then stack them."""
     candidates = _candidates(task, options)
     held_out = np.array([one.tuned.margins for one in candidates])
-    prices = np.array([PRICES.get(one.name, NONLINEAR_PRICE) for one in candidates])
-    weights = _stack(task, candidates[0].tuned.best.loss, held_out, prices)
-    margins = np.tensordot(weights, held_out, axes=1)
-    plain = _chance_better(task, held_out[0], margins)
-    weights = (1 - plain) * weights + plain * np.eye(len(weights))[0]
-    # These two use many covariates, which only a real share of the blend is worth.
-    least = [0.2 if one.name in ("group", "ridge") else 0.05 for one in candidates]
+    weights = _stack(task, candidates[0].tuned.best.loss, held_out)
+    least = [LEAST_RIDGE_WEIGHT if one.name == "ridge" else LEAST_WEIGHT for one in candidates]
     weights = np.where(weights > least, weights, 0)
     weights /= weights.sum()
     margins = np.tensordot(weights, held_out, axes=1)
@@ -53,7 +49,7 @@ def learn(task: Task, options: Options) -> TunedRule:
             rules, done = _final(task, one)
             parts += [(weight / len(rules), rule) for rule in rules]
             converged &= done
-    return TunedRule(_blend(parts, task.x), table, converged, margins=margins)
+    return WithMargins(_blend(parts, task.x), table, converged, margins=margins)
 
 
 def _candidates(task: Task, options: Options) -> list[Candidate]:
@@ -64,14 +60,8 @@ def _candidates(task: Task, options: Options) -> list[Candidate]:
     if not task.x.shape[1]:
         return candidates
     options = replace(options, losses=(tuned.best.loss,))
-    fixed: list[tuple[str, FeatureMap, str]] = [
-        ("constant", explorer.constant(), "l2"),
-        ("group", linear, "group"),
-        ("ridge", linear, "l2"),
-    ]
-    for name, features, penalty in fixed:
-        tuned = tuning.Tuner(task, [features], replace(options, penalty=penalty)).run()
-        candidates.append(Candidate(name, features, penalty, tuned, []))
+    tuned = tuning.Tuner(task, [linear], replace(options, penalty="l2")).run()
+    candidates.append(Candidate("ridge", linear, "l2", tuned, []))
     shapes: dict[str, Callable[[Array], FeatureMap]] = {
         "additive": explorer.additive,
         "gaussian": explorer.weighted_kernel,
@@ -96,21 +86,8 @@ def _final(task: Task, one: Candidate) -> tuple[list[Rule], bool]:
     return [rule, *one.by_split * bagged], converged
 
 
-def _chance_better(task: Task, margins: Array, others: Array) -> float:
-    """How surely the first margins make better choices, from the paired held-out values.
-
-    The loss rewards curves that only calibrate the scores, even where their choices are worse.
-    """
-    from scipy.special import ndtr
-
-    rows = np.flatnonzero(task.fold >= 0)
-    first, second = (recommend(u[rows], task.allowed[rows]) for u in (margins, others))
-    gains = task.reward[rows, first] - task.reward[rows, second]
-    return float(ndtr(gains.sum() / np.linalg.norm(gains))) if gains.any() else 0.0
-
-
-def _stack(task: Task, loss: Loss, margins: Array, prices: Array) -> Array:
-    """Weights, summing to 1, of the blend of held-out margins with the least loss and price."""
+def _stack(task: Task, loss: Loss, margins: Array) -> Array:
+    """Weights, summing to 1, of the blend of held-out margins with the least loss."""
     from scipy.optimize import minimize
 
     rows = np.flatnonzero(task.fold >= 0)
@@ -120,8 +97,8 @@ def _stack(task: Task, loss: Loss, margins: Array, prices: Array) -> Array:
 
     def objective(weights: Array) -> tuple[float, Array]:
         blend = weights @ u
-        value = loss.weighted(blend, positive, negative).sum() / patient + prices @ weights
-        slope = u @ loss.weighted_slope(blend, positive, negative) / patient + prices
+        value = loss.weighted(blend, positive, negative).sum() / patient
+        slope = u @ loss.weighted_slope(blend, positive, negative) / patient
         return scale * value, scale * slope
 
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}

@@ -54,9 +54,6 @@ class Explorer:
                 ranked.update({term.first: None, term.second: None})
         return np.array(sorted(ranked or [0]))
 
-    def constant(self) -> Terms:
-        return self.dictionary.basis([])[0]
-
     def additive(self, rows: Array) -> Terms:
         """The lines, products and curves that stand out."""
         terms = [term for chance, term in self.terms(rows) if chance < 0.1]

@@ -105,9 +105,15 @@ class TunedRule:
     at_edge: bool = False  # the weakest penalty tried was the best
     # Linear margin rules: lam -> (p + 1, k) coefficients, as found while tuning.
     path: dict[float, Array] = field(default_factory=dict)
-    margins: Array | None = None  # (n, k) held out, from smooth-loss learners; never saved
 
     @property
     def chosen(self) -> list[dict[str, Any]]:
         """The rows of the tuning table that make up the rule."""
         return [row for row in self.tuning if row["chosen"]]
+
+
+@dataclass(frozen=True)
+class WithMargins(TunedRule):
+    """What a smooth-loss learner returns after tuning. The margins are for the procedure alone."""
+
+    margins: Array = field(kw_only=True)  # (n, k) each row's scores while it was held out

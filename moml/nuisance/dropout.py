@@ -100,11 +100,11 @@ class Censoring:
         return Followed(np.nan_to_num(study.outcome), study.seen * self._inverse(self._lost(study)))
 
     def completed(self, study: Study) -> Followed:
-        """Outcomes of weight 1, unbiased if either Cox model is right (Rubin and van der Laan 2007).
+        """Outcomes of weight 1, unbiased if either Cox model is right.
 
         Each is the outcome, or its expectation at censoring, times the inverse chance of being
         followed so long; less the expectation at each earlier time, times the growth of that
-        weight then.
+        weight then (Rubin and van der Laan 2007).
         """
         if study.seen.all() and self.study.seen.all():
             return self.weighted(study)

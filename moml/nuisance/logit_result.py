@@ -16,7 +16,7 @@ from statsmodels.discrete.discrete_model import MultinomialResults, MultinomialR
 from ..arrays import Array, softmax
 from ..errors import MomlError
 from ..intake.study import Study
-from ..render.document import Document, Fields, Table
+from ..render.document import Document, Fields, Grid
 from ..render.numbers import count, number, p_value
 from .logit import RidgeMNLogit
 from .sandwich import sandwich
@@ -94,14 +94,14 @@ class PropensityLogit(RidgeMNLogit):
         )
 
 
-def _table(caption: str, names: Iterable[str], columns: Iterable[Array], alpha: float) -> Table:
+def _table(caption: str, names: Iterable[str], columns: Iterable[Array], alpha: float) -> Grid:
     """From columns of estimates, errors, statistics, p-values, and lower and upper limits."""
     rows = tuple(
         (name, number(estimate), number(se), f"{z:.2f}", p_value(p), number(low), number(high))
         for name, estimate, se, z, p, low, high in zip(names, *columns)
     )
     limits = f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"
-    return Table(caption, ("", "estimate", "se", "statistic", "p", *limits), rows)
+    return Grid(caption, ("", "estimate", "se", "statistic", "p", *limits), rows)
 
 
 class _Margins(DiscreteMargins):

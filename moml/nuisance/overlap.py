@@ -20,6 +20,7 @@ FLOOR = 0.01  # a smaller chance counts as never
 CHANCE_GAPS = 1000  # chance alone would give a gap in fewer than one of so many studies
 MOST_THIN = 3  # regions of low propensity for one arm; more could not be read
 LEAST_THIN = 0.005  # the smallest share of the patients in such a region, and never under ten
+SEEN_ELSEWHERE = 0.1  # a gap in follow-up is one arm's only if more are followed on the others
 STILL_ALIVE = 0.1  # if fewer outlive the follow-up of a region, there is little left to see
 
 
@@ -105,7 +106,7 @@ def floors(study: Study) -> Array:
 
 def search_size(questions: int, k: int) -> int:
     """How many rows of a study in random order are searched: enough for any gap that matters."""
-    return int(np.clip(2e7 / max(questions * k, 1), 5000, 50_000))
+    return int(np.clip(2e7 / max(questions * k, 1), 5000, 30_000))
 
 
 class GapSearch:
@@ -145,7 +146,7 @@ class GapSearch:
     def _thin(self, arm: int, chance: Array, rows: Array) -> Iterator[Region]:
         floor, least = self.floor[arm], max(10, LEAST_THIN * len(chance))
         # A box cannot follow a slanted edge, so it may take in some patients just above the floor.
-        wanted, low = Aim(chance, 3 * floor, floor), chance < floor
+        wanted, low = Aim(chance, 3 * floor, floor, 2 * floor * least), chance < floor
 
         def accept(_: Region, members: Array, __: Array) -> bool:
             given = np.sum(self.study.arm[members] == arm)
@@ -164,8 +165,10 @@ class GapSearch:
             for region in list(self._absent(seen, rows & on_arm, FLOOR, None)):
                 members = self.finders[-1].within(region, on_arm)
                 rows = rows & ~members
+                others = self.finders[-1].within(region, rows & ~on_arm)
+                alone = seen[others].sum() > SEEN_ELSEWHERE * others.sum() or not others.any()
                 if self._left_to_see(members):
-                    found.append(Gap(arm, region, "followed"))
+                    found.append(Gap(arm if alone else None, region, "followed"))
         return found
 
     def _left_to_see(self, rows: Array) -> bool:
@@ -183,23 +186,24 @@ class GapSearch:
     ) -> Iterator[Region]:
         """Regions in which under twice the floor had it happen, and chance is no explanation."""
         hits, most = happened.astype(float), 2 * floor
+        needed = np.log(2 * CHANCE_GAPS * self.study.k * self.questions) + 1
 
         def aim(left: Array) -> Aim | None:
             if not 2 * most < (share := hits[left].sum() / max(left.sum(), 1)) < 1:
                 return None
             # The rate at which a patient speaks neither for the floor nor for the share.
             miss = np.log((1 - floor) / (1 - share))
-            return Aim(hits, miss / (miss + np.log(share / floor)), most)
+            unit = miss + np.log(share / floor)  # of the log likelihood ratio, in the aim's score
+            return Aim(hits, miss / unit, most, 0.6 * needed / unit)
 
         def accept(region: Region, members: Array, left: Array) -> bool:
             size, count = members.sum(), hits[members].sum()
             if not 0 < size < left.sum() or count > most * size:
                 return False
             # Each further condition is chosen among all questions, both ways, and some 20 cuts.
-            looks = 2 * CHANCE_GAPS * self.study.k * self.questions
-            needed = np.log(looks) + 1 + (len(region) - 1) * np.log(40 * self.questions)
+            further = (len(region) - 1) * np.log(40 * self.questions)
             evidence = _evidence(count, size, hits[left].mean()) * self._independent(members)
-            return evidence > needed and (
+            return evidence > needed + further and (
                 expected is None or self._beyond_a_trend(region, members, count, most, expected)
             )
 
@@ -230,7 +234,7 @@ class GapSearch:
         return len(np.unique(study.cluster[rows] * study.k + study.arm[rows])) / rows.sum()
 
     def _assigned_by_cluster(self) -> bool:
-        """Whether a few clusters each had one arm, so that a logit could tell them apart by luck."""
+        """Whether a few clusters each had one arm, which a logit might separate by luck."""
         study = self.study
         if study.cluster is None:
             return False

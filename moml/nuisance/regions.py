@@ -1,18 +1,21 @@
 """A search for readable regions of patients in which something all but never happens."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.conditions import Condition, Question, Recorded, Region, narrowed, roundest
+from ..data.conditions import Condition, Question, Recorded, Region, roundest
 from ..data.table import Labels
 
-DEPTH = 3  # conditions in a region
+BRANCHES = (3, 2, 0)  # tails looked into at each depth, so a region has three conditions at most
+COMBINED = 6  # the columns from which a region of several conditions is made
 WORTH_A_CONDITION = 1.2  # a further condition must raise the score by this factor
-WORTH_A_LOOK = 3.0  # the deficit, in standard errors, of a tail that may hold a region
+WORTH_A_LOOK = 3.3  # the deficit, in standard errors, of a tail that may hold a clear region
+LEAST_ERROR = 3.0  # so that such a tail also lacks some ten hits, as a clear region does
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Aim:
     hits: Array  # (n,) from 0 to 1
     rate: float  # patients with more hits than this are better left outside
     most: float  # the largest mean of the hits inside
+    least: float  # a region with a lower score could not be accepted
 
 
 class Tail(NamedTuple):
@@ -64,8 +68,7 @@ class Finder:
             rows = rows & ~best[1]
             for region in self._other_levels(best[0]):  # far quicker than searching for each
                 members = self.within(region, rows)
-                empty = wanted.hits[members].sum() < wanted.most * members.sum()
-                if empty and accept(region, members, rows):
+                if self._score(region, rows, wanted) > 0 and accept(region, members, rows):
                     yield region
                     rows = rows & ~members
 
@@ -77,46 +80,68 @@ class Finder:
         return [(Condition(question, 0.0, True),) for question in same]
 
     def _candidates(self, rows: Array, aim: Aim) -> list[Region]:
-        """The best region with one condition, with two and so on; the best of them first."""
-        path: Region = ()
-        found: list[tuple[float, Region]] = []
-        for depth in range(DEPTH):
-            members = self.within(path, rows)
-            if members.sum() < 2:
-                break
-            empty, thin = self._tails(members, aim)
-            if empty.score > 0:
-                score, region = self._polished((*path, self._condition(empty, members)), rows, aim)
-                found.append((score / WORTH_A_CONDITION ** len(region), region))
-            if thin.score < WORTH_A_LOOK or depth == DEPTH - 1:
-                break
-            path = (*path, self._condition(thin, members))
-        return [region for _, region in sorted(found, key=lambda pair: -pair[0])]
+        """Promising regions, the best first."""
+        empty, tails = self._tails(rows, aim)
+        found = {(self._condition(empty, rows),): empty.score} if empty.score > aim.least else {}
+        if paths := self._paths((), tails, rows):
+            # Each condition of a region leaves some deficit by itself, so few columns need a look.
+            few = self._narrowed([tail.column for tail in tails])
+            found |= {region: score for p in paths for score, region in few._grown(p, rows, aim)}
+        return sorted(found, key=lambda region: -found[region] / WORTH_A_CONDITION ** len(region))
+
+    def _narrowed(self, columns: list[int]) -> "Finder":
+        few = copy(self)
+        few.asked = [self.asked[j] for j in columns]
+        few.answers, few.order, few.sorted = (
+            a[columns] for a in (self.answers, self.order, self.sorted)
+        )
+        return few
+
+    def _paths(self, path: Region, tails: list[Tail], members: Array) -> list[Region]:
+        clear = [tail for tail in tails[: BRANCHES[len(path)]] if tail.score > WORTH_A_LOOK]
+        return [(*path, self._condition(tail, members)) for tail in clear]
+
+    def _grown(self, path: Region, rows: Array, aim: Aim) -> Iterator[tuple[float, Region]]:
+        """The best region with one more condition, and those inside the most depleted tails."""
+        members = self.within(path, rows)
+        empty, tails = self._tails(members, aim)
+        if empty.score > aim.least:
+            yield self._polished((*path, self._condition(empty, members)), rows, aim)
+        for longer in self._paths(path, tails, members):
+            yield from self._grown(longer, rows, aim)
 
     def _polished(self, region: Region, rows: Array, aim: Aim) -> tuple[float, Region]:
-        """With each earlier condition chosen again, given the others; and its score."""
+        """The region with each condition chosen again, given the others; and its score."""
         for _ in range(len(region) * (len(region) > 1)):
             others = self.within(region[1:], rows)
-            empty = self._tails(others, aim)[0] if others.sum() > 1 else None
-            again = self._condition(empty, others) if empty and empty.score > 0 else region[0]
+            empty = self._tails(others, aim)[0]
+            again = self._condition(empty, others) if empty.score > 0 else region[0]
             region = (*region[1:], again)
-        tidy: Region = ()
-        for i, one in enumerate(region):
-            rest = self.within((*tidy, *region[i + 1 :]), rows)
-            if self.within((one,), rest).sum() < rest.sum():
-                tidy = narrowed(tidy, one, self.data)
-        members = self.within(tidy, rows)
-        return aim.rate * members.sum() - aim.hits[members].sum(), tidy or region
+        for one in region:  # drop those that no longer earn their place
+            rest = tuple(other for other in region if other is not one)
+            if rest and self._score(rest, rows, aim) * WORTH_A_CONDITION > self._score(
+                region, rows, aim
+            ):
+                return self._polished(rest, rows, aim)
+        return self._score(region, rows, aim), region
 
-    def _tails(self, rows: Array, aim: Aim) -> tuple[Tail, Tail]:
-        """Over all columns and cuts: the best tail that meets the aim, and the most depleted."""
+    def _score(self, region: Region, rows: Array, aim: Aim) -> float:
+        """0 unless the region meets the aim."""
+        members = self.within(region, rows)
+        size, hits = members.sum(), aim.hits[members].sum()
+        return (aim.rate * size - hits) * (hits <= aim.most * size)
+
+    def _tails(self, rows: Array, aim: Aim) -> tuple[Tail, list[Tail]]:
+        """The best tail that meets the aim; and the columns' most depleted, the worst first."""
         order, values, n = self.order, self.sorted, int(rows.sum())
+        best = Tail(0.0, 0, 0, False)
+        if n < 2:
+            return best, []
         if n < len(rows):
             kept = rows[order]
             order, values = order[kept].reshape(-1, n), values[kept].reshape(-1, n)
         hits, size = aim.hits[order[:, :-1]].cumsum(axis=1), np.arange(1.0, n)
         total, cuts = aim.hits[rows].sum(), values[:, :-1] < values[:, 1:]
-        best = Tail(0.0, 0, 0, False)
         for above, meets in (
             (False, hits <= aim.most * size),
             (True, hits >= total - aim.most * (n - size)),
@@ -129,9 +154,11 @@ class Finder:
                 best = Tail(score[i], column[i], place[i] + 1, above)
         hits -= total / n * size
         hits *= cuts
-        hits /= np.sqrt(size * (1 - size / n)) * (aim.hits[rows].std() or 1)
-        j, at = divmod(int(np.abs(hits).argmax()), n - 1)
-        return best, Tail(abs(hits[j, at]), j, at + 1, bool(hits[j, at] > 0))
+        hits /= np.maximum(np.sqrt(size * (1 - size / n)) * aim.hits[rows].std(), LEAST_ERROR)
+        at = np.abs(hits).argmax(axis=1)
+        excess = hits[np.arange(len(hits)), at]
+        columns = np.argsort(-np.abs(excess), kind="stable")[:COMBINED].tolist()
+        return best, [Tail(abs(excess[j]), j, at[j] + 1, bool(excess[j] > 0)) for j in columns]
 
     def _condition(self, tail: Tail, rows: Array) -> Condition:
         """The tail as a condition. Its cut may move in by a few patients, to be a round number."""
@@ -141,6 +168,7 @@ class Finder:
             if len(others) == 1 and not tail.above:  # name the level that it is
                 return Condition(replace(asked, level=others[0]), 0.0, True)
         slack = min(4, (len(values) - tail.size if tail.above else tail.size) // 10)
+        slack *= bool((values % 1).any())  # whole numbers are round already
         low = values[tail.size - 1 - slack * (not tail.above)]
         high = values[tail.size + slack * tail.above]
         near = values[tail.size - 1] if tail.above else values[tail.size]

@@ -17,7 +17,7 @@ class Fields:
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """Cells already formatted as text. The first column names the rows."""
 
     caption: str
@@ -26,4 +26,4 @@ class Table:
     notes: tuple[str, ...] = ()
 
 
-Block = Paragraph | Fields | Table
+Block = Paragraph | Fields | Grid

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from . import markup, text
-from .blocks import Block, Fields, Paragraph, Table
+from .blocks import Block, Fields, Grid, Paragraph
 
-__all__ = ["Displayed", "Document", "Fields", "Paragraph", "Table"]
+__all__ = ["Displayed", "Document", "Fields", "Paragraph", "Grid"]
 
 
 @dataclass(frozen=True, repr=False)

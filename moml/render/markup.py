@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from html import escape
 
-from .blocks import Block, Fields, Paragraph, Table
+from .blocks import Block, Fields, Grid, Paragraph
 from .text import Line, Page, Panel, alignment, cells, printable
 
 # Inline styles need no style sheet, and name no colour but the page's own and a neutral grey.
@@ -59,7 +59,7 @@ def _html_fields(fields: Fields) -> str:
     return _scrolling(f"<tbody>{_html_rows(rows)}</tbody>")
 
 
-def _html_table(table: Table) -> str:
+def _html_table(table: Grid) -> str:
     header, *rows = grid = cells(table)
     align = alignment(grid)
     sides = ["text-align:right" if side == "r" else "text-align:left" for side in align]
@@ -187,7 +187,7 @@ def _tex_fields(fields: Fields) -> str:
     )
 
 
-def _tex_table(table: Table) -> str:
+def _tex_table(table: Grid) -> str:
     tabulars = [tabular for panel in PAPER.panels(table) for tabular in _tabulars(panel)]
     caption = [_tex_paragraph(table.caption, r"\bfseries"), r"\nopagebreak\smallskip"]
     notes = [_tex_paragraph(note, r"\footnotesize") for note in table.notes]

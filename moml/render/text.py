@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from .blocks import Block, Fields, Paragraph, Table
+from .blocks import Block, Fields, Grid, Paragraph
 
 WIDTH = 80
 GAP = 2
@@ -37,7 +37,7 @@ def display_width(text: str) -> int:
     )
 
 
-def cells(table: Table) -> list[Line]:
+def cells(table: Grid) -> list[Line]:
     """The header and then the rows, printable and of one length."""
     columns = zip_longest(table.header, *table.rows, fillvalue="")
     return list(zip(*(map(printable, column) for column in columns))) or [("",)]
@@ -81,7 +81,7 @@ class Page:
                 lines[-1] += char
         return lines
 
-    def panels(self, table: Table) -> list[Panel]:
+    def panels(self, table: Grid) -> list[Panel]:
         """The table, with long text wrapped, in several panels if one would be too wide."""
         grid = cells(table)
         columns, align = list(zip(*grid)), alignment(grid)
@@ -170,7 +170,7 @@ def _fields(fields: Fields) -> list[str]:
     ]
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: Grid) -> list[str]:
     lines = _prose(table.caption)
     for i, panel in enumerate(Page(WIDTH - GAP, display_width).panels(table)):
         body = [line for row in panel.rows for line in row]

@@ -26,7 +26,7 @@ def about_fit(policy: Policy, refits: Refits) -> list[str]:
 
 
 def about_overlap(policy: Policy, refits: Refits, least: float = 0.0) -> list[str]:
-    """The gaps of each arm that more than the `least` share of patients were almost never seen on."""
+    """The gaps of each arm in which more than the `least` share of the patients lie."""
     prepared, allocation = refits.prepared, refits.allocation
     study = prepared.study
     affected = (study.eligible & (prepared.untried | prepared.cut_short)).mean(axis=0) > least
@@ -83,7 +83,7 @@ def _follow_up(refits: Refits) -> list[str]:
     followed, lost = (np.bincount(study.arm, lasting & a) for a in (study.seen, ~study.seen))
     return [
         f"Only {followed[j]:.0f} on arm {study.labels[j]!r} {study.endpoint.followed_name}, and "
-        f"stand for {lost[j]:.0f} who do not. Its interval is widened for that."
+        f"stand for {lost[j]:.0f} who do not, which makes its interval wide."
         for j in np.flatnonzero((followed < 10) & (lost > 5 * np.maximum(followed, 2)))
     ]
 

@@ -32,7 +32,7 @@ from ..outcomes.binary import Binary
 from ..outcomes.continuous import Continuous
 from ..outcomes.left import Outcome
 from ..outcomes.survival import RestrictedMean, Survival
-from ..render.document import Document, Fields, Paragraph, Table
+from ..render.document import Document, Fields, Grid, Paragraph
 from . import spline_states
 from .forms import Each, Keyed, Kind, Kinds, Maybe, Numbers, Part, Places, Sizes
 from .saved import Saved
@@ -251,7 +251,7 @@ KINDS |= {
     "Paragraph": Kind(Paragraph, {"text": str, "strong": bool}),
     "Fields": Kind(Fields, {"items": Each((str, str))}),
     "Table": Kind(
-        Table,
+        Grid,
         {"caption": str, "header": Each(str, "c"), "rows": Each(Each(str, "c")),
          "notes": Each(str)},
     ),

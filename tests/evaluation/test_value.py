@@ -26,8 +26,23 @@ def test_value_is_the_mean_of_the_held_out_scores(fit, data):
     assert table.estimate["observed"] == pytest.approx(data.y.mean())
     assert table.se["all B"] == pytest.approx(held["outcome B"].sem())
     np.testing.assert_allclose(table.gain, table.estimate["rule"] - table.estimate, atol=1e-12)
-    usual = pd.Series(scores).sem()
-    assert usual <= table.se["rule"] <= 1.4 * usual
+
+
+def test_the_rules_variance_allows_for_instability_and_for_smaller_refits():
+    data = trial(600, truth=lambda d: 0.3 * means(d))
+    fit = moml(FORMULA, data, treatment="arm", propensity="chance")
+    held, refits = fit.held_out, fit._analysis.refits
+    gamma, rows = held.filter(like="outcome").to_numpy(), np.arange(600)
+    choices = [*refits.splits()[0].choices, refits.choice]
+    every = np.array([gamma[rows, refits.prepared.restore(one)] for one in choices])
+    own = every[held.fold, rows]
+    usual, spread = (
+        own.var(ddof=1) / 600,
+        (every - every.mean(axis=0)).var(axis=1, ddof=1).sum() / 5,
+    )
+    jackknife, bias = 4 * spread / 600, (every[-1].mean() - own.mean()) / 9
+    assert 0.05 * usual < jackknife < usual and bias > 0
+    assert fit.value().se["rule"] ** 2 == pytest.approx(usual + jackknife + bias**2)
 
 
 def test_ipw_is_the_papers_value_function(fit, data):

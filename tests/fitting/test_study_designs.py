@@ -62,7 +62,10 @@ def test_a_yes_no_outcome_stays_within_0_and_1():
     data = trial(150)
     fit = moml("y > 8.5 ~ x1 + x2", data, treatment="arm")
     extreme = pd.DataFrame({"x1": [-50.0, 50.0], "x2": [50.0, -50.0]})
-    for table in (fit.expected_outcome(extreme, extrapolate=True), fit.value(level=0.999)[["lower", "upper"]]):
+    for table in (
+        fit.expected_outcome(extreme, extrapolate=True),
+        fit.value(level=0.999)[["lower", "upper"]],
+    ):
         assert ((table >= 0) & (table <= 1)).all(axis=None)
     assert "Risk ratio" in str(fit.summary())
 

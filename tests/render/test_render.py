@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from moml.render import numbers
-from moml.render.document import Document, Fields, Paragraph, Table
+from moml.render.document import Document, Fields, Grid, Paragraph
 from moml.render.text import display_width
 
 LABELS = (
@@ -36,16 +36,16 @@ def report(arms, rows=3):
         (
             Fields(tuple((arm, " ".join(arms)) for arm in arms[:3])),
             Paragraph(" and ".join(arms), strong=True),
-            Table(arms[1], ("", *arms), tuple(body), notes=arms[-2:]),
-            Table("", ("Arm", "n"), tuple((arm, "12") for arm in arms)),
-            Table("Nothing", ("Arm", "n"), ()),
+            Grid(arms[1], ("", *arms), tuple(body), notes=arms[-2:]),
+            Grid("", ("Arm", "n"), tuple((arm, "12") for arm in arms)),
+            Grid("Nothing", ("Arm", "n"), ()),
         ),
     )
 
 
 def test_a_small_table_has_its_numbers_aligned_right():
     rows = (("Rule", "1.5", "kept"), ("  薬", "-10.5", "dropped"))
-    document = Document("Title", (Table("Values", ("", "Mean", "Fate"), rows, ("A note.",)),))
+    document = Document("Title", (Grid("Values", ("", "Mean", "Fate"), rows, ("A note.",)),))
     assert str(document).splitlines() == [
         "Title",
         "",
@@ -78,7 +78,7 @@ def test_any_table_fits_and_loses_nothing(seed):
     k = rng.integers(1, 12)
     rows = [(cell("xy 剤"), *(cell() for _ in range(k))) for _ in range(4)]
     fields = Fields(((cell("z "), cell("z剤")),))
-    text = str(Document(cell("z剤"), (fields, Table(cell("z "), rows[0], tuple(rows[1:])))))
+    text = str(Document(cell("z剤"), (fields, Grid(cell("z "), rows[0], tuple(rows[1:])))))
     assert max(len(line) + line.count("薬") + line.count("剤") for line in text.split("\n")) <= 80
     for char in "ab1薬":
         assert text.count(char) == sum(entry.count(char) for row in rows for entry in row)

@@ -21,7 +21,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::moml.MomlWarning")
 )
 def test_files_of_every_release_open(path):
     expected = json.loads(path.with_suffix(".json").read_text())
-    found = results(load(path), pd.read_csv(path.with_name("patients.csv")))
+    rule, new = load(path), pd.read_csv(path.with_name("patients.csv"))
+    found = results(rule, new)
+    if path.match("format-1/raw.moml"):
+        # Format 1 gave no answer for a gap in x2, which this rule does not use.
+        assert "x2" not in rule.selected and "missing" not in found["predict"]
+        found = results(rule, new.mask(new.x2.isna(), axis=0))
     for name, values in expected.pop("numbers").items():
         np.testing.assert_allclose(found["numbers"][name], values, rtol=1e-7, atol=1e-9)
     assert found.pop("summary").split() == expected.pop("summary").split()

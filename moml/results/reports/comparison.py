@@ -20,7 +20,7 @@ from ...fitting.prepared import split
 from ...intake.arms import positions
 from ...intake.study import Study
 from ...parallel import working
-from ...render.document import Displayed, Document, Table
+from ...render.document import Displayed, Document, Grid
 from ...render.numbers import count, formatter, percent
 from .. import describe
 from ..analysis import Analysis
@@ -77,14 +77,14 @@ class Comparison(Displayed):
         )
         shares = tuple((str(row[0]), *map(percent, row[1:])) for row in self._shares.itertuples())
         tables = (
-            Table(self._caption, ("", "Training", "Validation", "95% CI"), values, self._notes),
-            Table(
+            Grid(self._caption, ("", "Training", "Validation", "95% CI"), values, self._notes),
+            Grid(
                 "Paired differences in validation value",
                 ("Fit", "Versus", "Gain", "95% CI"),
                 pairs,
                 ("A positive gain favours the first. Not adjusted for the number of pairs.",),
             ),
-            Table("Patients recommended each arm", ("", *map(str, self._shares.columns)), shares),
+            Grid("Patients recommended each arm", ("", *map(str, self._shares.columns)), shares),
         )
         return Document("Comparison of treatment rules", tuple(t for t in tables if t.rows))
 
@@ -103,7 +103,7 @@ class _Entry:
     def recommended(self, held: HeldOut) -> Recommended:
         own = self.fitted.recommended(held)
         scored, refits, final = map(self.shared, (own.scored, own.refits, own.final))
-        return Recommended(scored, refits, final, own.untailored[self.rows], own.searched)
+        return Recommended(scored, refits, final, own.untailored[self.rows])
 
 
 def compare(
@@ -192,7 +192,7 @@ def _analyses(fits: Any) -> dict[Any, Analysis]:
         if analysis_of(fit).fitted is None:
             raise MomlError(
                 f"{name!r} is a saved rule, which does not hold the rows that compare() refits "
-                "on. Analysis it again, or pass its recommendations to value(against=)."
+                "on. Fit it again, or pass its recommendations to value(against=)."
             )
     return {name: analysis_of(fit) for name, fit in fits.items()}
 
@@ -213,8 +213,8 @@ def _entry(fits: Mapping[Any, Analysis], name: Any, judge: Any) -> _Entry:
         )
     if set(own.prepared.study.labels) != set(labels):
         raise MomlError(
-            f"{pair} have different arms: {own.prepared.study.labels} and {labels}. Analysis both with "
-            "the same treatment column."
+            f"{pair} have different arms: {own.prepared.study.labels} and {labels}. Fit both "
+            "with the same treatment column."
         )
     try:
         given = positions(own.frame.index, base.frame.index, repr(name))
@@ -238,7 +238,7 @@ def _entry(fits: Mapping[Any, Analysis], name: Any, judge: Any) -> _Entry:
     }
     for what in (what for what, agree in same.items() if not agree):
         raise MomlError(
-            f"{pair} differ in {what}, so their values are not comparable. Analysis both alike; or, "
+            f"{pair} differ in {what}, so their values are not comparable. Fit both alike; or, "
             "to score one rule on the other's terms, use value(against=)."
         )
     return _Entry(own, rows, arms)

@@ -64,7 +64,7 @@ class Screening(document.Displayed):
         blocks = (
             document.Paragraph(verdict, strong=True),
             document.Fields((("Formula", self.formula),)),
-            document.Table("Incomplete covariates", header, rows, notes)
+            document.Grid("Incomplete covariates", header, rows, notes)
             if rows
             else document.Paragraph("No covariate has a missing value."),
         )

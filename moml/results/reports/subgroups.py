@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Array
-from ...data.table import Labels, Values, as_labels, gaps
-from ...data.table import Table as Columns
+from ...data.table import Labels, Table, Values, as_labels, gaps
 from ...evaluation.evidence import Evidence
 from ...evaluation.uncertainty import sampling
 from ...intake import recorded
 from ...nuisance.protocols import Followed
-from ...render.document import Displayed, Document, Table
+from ...render.document import Displayed, Document, Grid
 from ...render.numbers import MISSING, count, formatter, percent
 from .. import describe
 from ..analysis import Analysis
@@ -47,7 +46,7 @@ class Subgroups(Displayed):
     def _document(self) -> Document:
         return Document("Who gets what", (self._baseline_table(), self._outcome_table()))
 
-    def _baseline_table(self) -> Table:
+    def _baseline_table(self) -> Grid:
         policy, refits = self._fit.policy, self._fit.refits
         sizes = np.bincount(refits.choice, minlength=len(policy.arms))
         given = np.flatnonzero(sizes)
@@ -65,9 +64,9 @@ class Subgroups(Displayed):
         if unused := [str(arm) for arm, size in zip(policy.arms, sizes) if not size]:
             notes.append(f"Recommended to nobody: {describe.listed(unused)}.")
         header = ("", *map(str, policy.arms[given]))
-        return Table("Baseline, by recommended arm", header, tuple(rows), tuple(notes))
+        return Grid("Baseline, by recommended arm", header, tuple(rows), tuple(notes))
 
-    def _outcome_table(self) -> Table:
+    def _outcome_table(self) -> Grid:
         policy, table = self._fit.policy, self._outcomes
         typical = table.se[table.se > 0].median()
         show = formatter([typical], 2) if typical > 0 else formatter(table.estimate)
@@ -83,7 +82,7 @@ class Subgroups(Displayed):
             "differ from those above. Weighted for the propensity and any dropout"
             f"{', before costs' * bool(policy.reader.cost.any())}.",
         )
-        return Table(
+        return Grid(
             f"{describe.measure(policy)} (SE) by the arm received (columns), out of sample",
             ("Recommended", *map(str, policy.arms)),
             tuple(rows),
@@ -102,7 +101,7 @@ def subgroups(fit: Analysis, names: Any) -> Subgroups:
     rows = [
         {"variable": name, "level": level, "recommended": arm, **cell}
         for name, values in recorded.read(
-            reader, Columns(refits.frame), recorded.listed(names)
+            reader, Table(refits.frame), recorded.listed(names)
         ).items()
         for level, column in _lines(values)
         for arm, group in groups.items()

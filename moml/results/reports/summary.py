@@ -8,7 +8,7 @@ from ...evaluation.effects import effect
 from ...evaluation.learning import untailored
 from ...evaluation.value import Values
 from ...learners.rules import LinearRule
-from ...render.document import Document, Fields, Paragraph, Table
+from ...render.document import Document, Fields, Grid, Paragraph
 from ...render.numbers import MISSING, count, formatter, p_value, percent
 from .. import describe
 from ..analysis import Analysis
@@ -106,7 +106,7 @@ def _verdict(fit: Analysis, values: Values) -> str:
     return f"{start}the gain is {gain}. This does not show that the two are equivalent."
 
 
-def _values(fit: Analysis, values: Values, plain: bool) -> Table:
+def _values(fit: Analysis, values: Values, plain: bool) -> Grid:
     policy = fit.policy
     table, p, sign = values.table(0.95), values.p_values(), policy.options.sign
     arms, notes = describe.single_arms(policy, values)
@@ -137,7 +137,7 @@ def _values(fit: Analysis, values: Values, plain: bool) -> Table:
         )
     folds = f"{policy.options.cv} folds" + f", {values.repeats} splits" * (values.repeats > 1)
     net = "" if values.cost is None else " net of cost"
-    return Table(
+    return Grid(
         f"{describe.measure(policy)}{net}, out of sample (doubly robust, {folds})",
         header + (() if values.cost is None else ("Outcome", "Cost")),
         tuple(rows),
@@ -145,7 +145,7 @@ def _values(fit: Analysis, values: Values, plain: bool) -> Table:
     )
 
 
-def _arms(fit: Analysis, repeats: int) -> Table:
+def _arms(fit: Analysis, repeats: int) -> Grid:
     prepared, chosen = fit.refits.prepared, fit.refits.choice
     study = prepared.study
 
@@ -171,9 +171,7 @@ def _arms(fit: Analysis, repeats: int) -> Table:
     note = (
         f"* Of the arms' means, out of sample{' and before costs' * bool(study.cost.any())}{among}."
     )
-    return Table(
-        "Arms", ("", *map(str, fit.policy.arms)), (*rows, *_effects(fit, repeats)), (note,)
-    )
+    return Grid("Arms", ("", *map(str, fit.policy.arms)), (*rows, *_effects(fit, repeats)), (note,))
 
 
 def _effects(fit: Analysis, repeats: int) -> list[tuple[str, ...]]:
@@ -192,7 +190,7 @@ def _effects(fit: Analysis, repeats: int) -> list[tuple[str, ...]]:
     return list(zip((f"{name} to {study.labels[reference]}*", "  95% CI"), *cells))
 
 
-def _rule(fit: Analysis) -> Table | Fields:
+def _rule(fit: Analysis) -> Grid | Fields:
     policy = fit.policy
     unused = [term for term in policy.reader.terms if term not in fit.policy.selected]
     limits = describe.limits(policy)
@@ -215,6 +213,6 @@ def _rule(fit: Analysis) -> Table | Fields:
         notes.append(f"{describe.shape(policy)}.")
     within = " within the limits below" * bool(limits)
     caption = f"Rule: give the arm with the highest score{within} (coefficients per unit)"
-    return Table(
+    return Grid(
         caption, ("", *map(str, policy.arms)), tuple(rows[:MOST_COEFFICIENTS]), tuple(notes)
     )

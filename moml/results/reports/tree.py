@@ -10,8 +10,7 @@ import pandas as pd
 from ...arguments import choice, flag, share
 from ...arrays import Array
 from ...data.conditions import Recorded, in_words, variables_of
-from ...data.table import Table as Columns
-from ...data.table import as_frame
+from ...data.table import Table, as_frame
 from ...evaluation.evidence import ESTIMATORS
 from ...evaluation.value import Values, averaged, evaluate
 from ...intake import recorded
@@ -19,7 +18,7 @@ from ...intake.reader import NEW
 from ...learners import imitation
 from ...learners.imitation import Leaf
 from ...learners.task import Rule
-from ...render.document import Displayed, Document, Paragraph, Table
+from ...render.document import Displayed, Document, Grid, Paragraph
 from ...render.numbers import count, percent
 from .. import describe
 from ..analysis import Analysis
@@ -70,7 +69,7 @@ class Tree(Displayed):
         policy, refits = self._fit.policy, self._fit.refits
         if new is None:
             return policy.labelled(refits.prepared.restore(self._choice), refits.frame.index)
-        table = Columns(as_frame(new, "new"), NEW)
+        table = Table(as_frame(new, "new"), NEW)
         names = variables_of(leaf.conditions for leaf in self._leaves)
         data, (eligible, unknown) = (
             recorded.read(policy.reader, table, names),
@@ -131,7 +130,7 @@ class Tree(Displayed):
         return averaged(found)
 
     def _grow(self, rule: Rule, rows: Array) -> list[Leaf]:
-        """The tree for this rule's recommendations on these rows, from the variables that it uses."""
+        """The tree for this rule's arms on these rows, from the variables that it uses."""
         reader, rows = self._fit.policy.reader, rows[:ROWS]
         used, columns = rule.uses(len(reader.groups)), recorded.columns_of(reader.encodings[0])
         data = {name: values for name, values in self._data.items() if used[columns[name]].any()}
@@ -167,16 +166,16 @@ class Tree(Displayed):
             notes.append("The conditions include the rule's limits from lack of overlap.")
         blocks = (
             Paragraph(f"It agrees with the full rule for {percent(self.agreement)} of patients."),
-            Table("Leaves", ("If", "Give", "Patients", "Agreement"), rows, tuple(notes)),
+            Grid("Leaves", ("If", "Give", "Patients", "Agreement"), rows, tuple(notes)),
             self._value_table(),
         )
         return Document(f"The rule as a tree of depth at most {self._depth}", blocks)
 
-    def _value_table(self) -> Table:
+    def _value_table(self) -> Grid:
         policy, table = self._fit.policy, self.value()
         arms, notes = describe.single_arms(policy, self._fit.values())
         rows = value_rows(table, ["Tree", "As observed", *arms, "Full rule"])
-        return Table(
+        return Grid(
             f"{describe.measure(policy)}{' net of cost' * ('cost' in table)}, out of sample",
             ("", "Value", "95% CI", "Gain of tree", "95% CI"),
             (rows[0], rows[-1], *rows[1:-1]),
@@ -190,5 +189,5 @@ class Tree(Displayed):
 
 def as_tree(fit: Analysis, depth: int) -> Tree:
     reader, refits = fit.policy.reader, fit.refits
-    data = recorded.read(reader, Columns(refits.frame), reader.variables)
+    data = recorded.read(reader, Table(refits.frame), reader.variables)
     return Tree(fit, depth, {name: one[refits.prepared.position] for name, one in data.items()})
