@@ -48,6 +48,37 @@ def survival_probability(seed: int):
     return censoring(seed, "survival")
 
 
+def _timed(seed: int, end, estimand: str):
+    """The study of `censoring`, in which `end(data)` is the end of each patient's follow-up."""
+    study, rng = censoring(seed, estimand)[0], np.random.default_rng([seed, 2])
+    data = study.data
+    rate = 0.35 * np.exp(-0.5 * data.x1 - 0.4 * linear(data)[np.arange(len(data)), data.arm])
+    death, loss = rng.exponential(1 / rate), end(data)
+    data = data.assign(time=np.minimum(death, loss), status=(death <= loss) * 1)
+    known = data[(data.status == 1) | (data.time > 2)]
+    y = known.time.clip(upper=2) if estimand == "rmst" else known.time > 2
+    plain = replace(study, formula="y ~" + study.formula.partition("~")[2])
+    return given(study, data), given(plain, known.assign(y=y), horizon=None, estimand=None)
+
+
+def staggered_entry(seed: int):
+    """x5 is the date of entry, and the later half cannot reach the horizon."""
+    return _timed(seed, lambda data: 0.3 + 3.4 * special.ndtr(-data.x5), "survival")
+
+
+def unfollowed_arm(seed: int):
+    """Where x1 is high, everyone on arm 0 is censored early."""
+    return _timed(seed, lambda data: np.where((data.x1 > 0.6) & (data.arm == 0), 0.2, 9), "rmst")
+
+
+def repeated_rows(seed: int):
+    """150 patients with four visits each and no cluster=. Ignoring it is a cluster for each row."""
+    study, rng = trial(seed, n=150, signal=0.5), np.random.default_rng([seed, 1])
+    data = pd.concat([study.data] * 4, ignore_index=True)
+    data = data.assign(y=data.y + 0.3 * rng.normal(size=600), row=range(600))
+    return given(study, data), given(study, data, cluster="row")
+
+
 def missing_outcomes(seed: int):
     study, rng = trial(seed, signal=0.5), np.random.default_rng([seed, 1])
     data = study.data
@@ -137,6 +168,9 @@ DESIGNS = {
     for design in (
         censoring,
         survival_probability,
+        staggered_entry,
+        unfollowed_arm,
+        repeated_rows,
         missing_outcomes,
         missing_covariates,
         yes_no,
@@ -156,22 +190,22 @@ def run(name: str, seed: int) -> dict:
     for label, study in zip(("handled", "ignored")[: 1 + (seed < 100)], DESIGNS[name](seed)):
         with warnings.catch_warnings(action="ignore", category=MomlWarning):
             fit = moml(study.formula, study.data, **study.settings)
-        arms, table = fit.predict(study.patients), fit.value()
+        arms, table = fit.predict(study.patients, extrapolate=True), fit.value()
         if (name, label) == ("no_overlap", "ignored"):
-            arms = fit.decision_function(study.patients).idxmax(axis=1)
+            arms = fit.decision_function(study.patients, extrapolate=True).idxmax(axis=1)
         rule, truth = table.loc["rule"], study.value(arms)
         row |= {
             f"{label} bias": rule.estimate - truth,
             f"{label} covers": rule.lower <= truth <= rule.upper,
         }
         if label == "handled":
-            eligible = fit.eligible(study.patients).to_numpy()
+            eligible = fit.eligible(study.patients, extrapolate=True).to_numpy()
             truths = [study.value(np.where(eligible[:, j], j, arms)) for j in range(3)]
             single, gains = table.iloc[2:], truth - np.array(truths)
             row["se"] = rule.se
             row["arms cover"] = ((single.lower <= truths) & (truths <= single.upper)).mean()
             row["gains cover"] = (
-                (single.gain_lower <= gains) & (gains <= single.gain_upper)
+                (single.gain_lower - 1e-12 <= gains) & (gains <= single.gain_upper + 1e-12)
             ).mean()
     return row
 

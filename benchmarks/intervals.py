@@ -30,8 +30,9 @@ def run(name: str, seed: int, kernel: str) -> dict:
     fit = moml(study.formula, study.data, kernel=kernel, **study.settings)
     table, held = fit.value(), fit.held_out
     rule, arms = table.iloc[0], table.iloc[2:]
-    truth = study.value(fit.predict(study.patients))
-    gains = truth - study.means.mean(axis=0)
+    chosen, allowed = (m(study.patients, extrapolate=True) for m in (fit.predict, fit.eligible))
+    truth = study.value(chosen)
+    gains = truth - np.array([study.value(chosen.mask(allowed[j], j)) for j in allowed])
     scores = held.filter(like="outcome").to_numpy()
     own = scores[np.arange(len(held)), held.recommended]
     covered = (arms.gain_lower - 1e-12 <= gains) & (gains <= arms.gain_upper + 1e-12)

@@ -82,7 +82,9 @@ class Finder:
     def _candidates(self, rows: Array, aim: Aim) -> list[Region]:
         """Promising regions, the best first."""
         empty, tails = self._tails(rows, aim)
-        found = {(self._condition(empty, rows),): empty.score} if empty.score > aim.least else {}
+        found: dict[Region, float] = {}
+        if empty.score > aim.least:
+            found[(self._condition(empty, rows),)] = empty.score
         if paths := self._paths((), tails, rows):
             # Each condition of a region leaves some deficit by itself, so few columns need a look.
             few = self._narrowed([tail.column for tail in tails])

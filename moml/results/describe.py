@@ -73,6 +73,15 @@ def limits(policy: Policy) -> list[str]:
     return found
 
 
+def fills(values: dict[str, Any]) -> list[str]:
+    """A sentence for each variable whose gaps are filled."""
+    return [
+        f"A missing {name} counts as {f'{fill:.6g}' if isinstance(fill, float) else fill}."
+        for name, fill in values.items()
+        if fill is not None
+    ]
+
+
 def single_arms(policy: Policy, values: Values | None) -> tuple[list[str], list[str]]:
     """The names of the single arms' rows, and a note on those that do not cover everyone.
 

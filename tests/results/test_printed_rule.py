@@ -191,3 +191,15 @@ def test_an_ordinary_event_is_no_slip():
     data = trial(300).assign(event=lambda d: d.index % 100 == 0, count=lambda d: d.index % 50 == 0)
     for left in ("event", "3 * event", "count + event"):
         assert "slip" not in str(moml(f"{left} ~ x1", data, treatment="arm").summary())
+
+
+def test_the_printed_coefficients_give_the_recommendations():
+    data = trial(1500).assign(
+        year=lambda d: 2015 + d.x1, x2=lambda d: d.x2.mask(d.index % 200 == 0)
+    )
+    fit = moml("y ~ year + x2", data, treatment="arm", missing="impute")
+    table = next(block for block in fit.summary().blocks[2:] if block.caption.startswith("Rule"))
+    coef = np.array([row[1:] for row in table.rows], dtype=float)
+    fill = float(re.search(r"A missing x2 counts as (\S+)\.", " ".join(table.notes))[1])
+    scores = np.c_[np.ones(1500), data.year, data.x2.fillna(fill)] @ coef
+    assert (np.array(table.header[1:])[scores.argmax(axis=1)] != fit.predict()).sum() <= 1

@@ -7,15 +7,13 @@ from ...arrays import Array
 from ...evaluation.effects import effect
 from ...evaluation.learning import untailored
 from ...evaluation.value import Values
-from ...learners.rules import LinearRule
 from ...render.document import Document, Fields, Grid, Paragraph
 from ...render.numbers import MISSING, count, formatter, p_value, percent
 from .. import describe
 from ..analysis import Analysis
 from .checks import checks
+from .rule import printed_rule
 from .values import value_format, value_rows
-
-MOST_COEFFICIENTS = 40
 
 
 def brief(fit: Analysis) -> Document:
@@ -49,7 +47,7 @@ def full(fit: Analysis, repeats: int) -> Document:
         Fields(describe.study(policy, refits)),
         _values(fit, values, plain),
         _arms(fit, repeats),
-        _rule(fit),
+        printed_rule(fit),
         Fields((*checks(fit, values), settings)),
     )
     return Document(describe.title(policy), blocks)
@@ -188,31 +186,3 @@ def _effects(fit: Analysis, repeats: int) -> list[tuple[str, ...]]:
         cells[j] = show(estimate), MISSING if np.isnan(lower) else f"({show(lower)}, {show(upper)})"
     name = study.endpoint.ratio_name if ratio else "Difference"
     return list(zip((f"{name} to {study.labels[reference]}*", "  95% CI"), *cells))
-
-
-def _rule(fit: Analysis) -> Grid | Fields:
-    policy = fit.policy
-    unused = [term for term in policy.reader.terms if term not in fit.policy.selected]
-    limits = describe.limits(policy)
-    if not isinstance(policy.tuned.rule, LinearRule):
-        items = [
-            ("Rule", describe.shape(policy)),
-            ("Uses", describe.uses(policy)),
-        ]
-        items += [("Limits", " ".join(limits))] * bool(limits)
-        return Fields((*items, *[("Unused", describe.listed(unused))] * bool(unused)))
-    coef = fit.coef()
-    coef = coef[np.r_[True, coef.iloc[1:].any(axis=1)]]
-    rows = [(term, *map(formatter(row), row)) for term, row in zip(coef.index, coef.to_numpy())]
-    notes = [*limits, "Scores rank the arms and are not effects. Penalised, so no SEs or p-values."]
-    if len(rows) > MOST_COEFFICIENTS:
-        notes.append(f"coef() has {len(rows) - MOST_COEFFICIENTS} more rows.")
-    if unused:
-        notes.append(f"Not {'in the scores' if limits else 'selected'}: {describe.listed(unused)}.")
-    if policy.options.kernel == "auto":
-        notes.append(f"{describe.shape(policy)}.")
-    within = " within the limits below" * bool(limits)
-    caption = f"Rule: give the arm with the highest score{within} (coefficients per unit)"
-    return Grid(
-        caption, ("", *map(str, policy.arms)), tuple(rows[:MOST_COEFFICIENTS]), tuple(notes)
-    )

@@ -156,12 +156,8 @@ class Tree(Displayed):
             for row in self.tidy().itertuples()
         )
         asked = (one.question for leaf in self._leaves for one in leaf.conditions)
-        fills = {one.variable: one.fill for one in asked if one.fill is not None}
         notes = [f"{arm} only if {text}." for arm, text in policy.reader.conditions.items()]
-        notes += [
-            f"A missing {name} counts as {f'{fill:.6g}' if isinstance(fill, float) else fill}."
-            for name, fill in fills.items()
-        ]
+        notes += describe.fills({one.variable: one.fill for one in asked})
         if policy.overlap.limits:
             notes.append("The conditions include the rule's limits from lack of overlap.")
         blocks = (
