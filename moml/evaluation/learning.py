@@ -55,6 +55,7 @@ class Allowance(NamedTuple):
     folds: int
     pessimism: float
     selection: float
+    final: Estimate  # the final rule's, in sample
 
     def added(self, usual: float) -> float:
         """Given the usual variance of an estimate.
@@ -66,19 +67,27 @@ class Allowance(NamedTuple):
         unstable = min(max(self.folds - 1, 2) * self.disagreement, max(usual, self.disagreement))
         return unstable + self.pessimism**2 + (self.selection - 1) * usual
 
+    def least(self, evidence: Evidence, rival: Estimate) -> float:
+        """A gain is never better known than it would be had the final rule been fixed beforehand.
+
+        This matters where the refits all gave one arm, and so never tried what the final rule does.
+        """
+        return float(np.nan_to_num(sampling(evidence, self.final.influence - rival.influence)[0]))
+
 
 def allowance(
     evidence: Evidence, rule: Recommended, own: Estimate, arms: list[Estimate]
 ) -> Allowance:
     """`own` is the rule's out-of-sample estimate, and `arms` are those of the single arms."""
     if not (folds := len(rule.refits)):
-        return Allowance(0.0, 0, 0.0, 1.0)
+        return Allowance(0.0, 0, 0.0, 1.0, own)
     fits = [evidence.estimate(one) for one in (*rule.refits, rule.final)]
     return Allowance(
         disagreement(evidence, fits),
         folds,
         pessimism(fits[-1], own, folds),
         selection(evidence, rule, own, arms),
+        fits[-1],
     )
 
 

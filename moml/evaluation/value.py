@@ -96,7 +96,8 @@ def evaluate(evidence: Evidence, rule: Recommended, against: Mapping[str, Array]
         if rival is own:
             variances[0] += allowance.added(alone.sampling)
         elif name not in same:
-            variances[1] += allowance.added(paired.sampling)
+            learned = variances[1] + allowance.added(paired.sampling)
+            variances[1] = max(learned, allowance.least(evidence, rival))
         if abs(gain) + variances[1] ** 0.5 < 1e-12 * evidence.spread:  # the same, up to rounding
             gain = variances[1] = 0.0
         rows.append(

@@ -77,21 +77,25 @@ class Policy:
         table, reader = Table(frame, NEW), self.reader
         encodings = reader.encodings if need == "outcomes" else (self._used[1],)
         limiting = [] if need == "scores" else self.overlap.variables
-        z, data = design(encodings, table), recorded.read(reader, table, limiting)
         used = {*limiting, *(name for one in encodings for name in one.variables)}
+        # First, since a code such as -9 may not even have a logarithm.
+        answered = ~self.turned_away(table, used, extrapolate)
+        table = table.take(answered)
+        z, data = design(encodings, table), recorded.read(reader, table, limiting)
         complete = ~np.isnan(z[:, :1].sum(axis=1))  # a gap blanks its whole row
-        complete &= ~self.overlap.unknown(data) if data else True
-        complete &= ~self.turned_away(table, used, extrapolate)
         if z.shape[1] < len(reader.groups):
             z, some = np.zeros((table.n, len(reader.groups)), order="F"), z
             z[:, self._used[0]] = some
         allowed = np.ones((table.n, len(reader.labels)), dtype=bool)
         if need != "scores":
-            eligible, unknown = reader.eligible(frame)
+            eligible, unknown = reader.eligible(table.frame)
             allowed = self.overlap.allowed(data, z[:, : len(reader.groups)], eligible)
             complete &= ~unknown
+        if limiting:
+            complete &= ~self.overlap.unknown(data, *allowed.shape)
+        answered[np.flatnonzero(answered)[~complete]] = False
         rows = slice(None) if complete.all() else complete
-        return Patients(frame.index, complete, z[rows], allowed[rows])
+        return Patients(frame.index, answered, z[rows], allowed[rows])
 
     def turned_away(self, table: Table, used: Collection[str], extrapolate: bool) -> Array:
         """The rows that are unlike any in the study. A miscoded column is refused, used or not."""

@@ -139,8 +139,9 @@ class _Covariates:
         return replace(gap, patients=int(inside(gap.region, self.data, len(self.position)).sum()))
 
     def avoidable(self, gap: Gap) -> bool:
-        """Whether a rule can keep out of the gap."""
-        return gap.arm is not None and {*variables_of([gap.region])} <= {*self.reader.variables}
+        """Whether a rule keeps out of the gap. It withholds no arm for what went unrecorded."""
+        usable = {*variables_of([gap.region])} <= {*self.reader.variables}
+        return usable and gap.arm is not None and not gap.unrecorded
 
     def unseen(self, study: Study, found: list[Gap]) -> tuple[Array, Array]:
         """`untried` and `cut_short`. If all arms' follow-up is short, it still shows events."""

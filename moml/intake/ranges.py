@@ -15,6 +15,7 @@ FAR_ABOVE_ZERO = 0.55  # of the median: such a column in kg for lb, at 0.45, fal
 BEYOND = 2.5  # times the distance from the median to the sample's extreme is always accepted
 OUTLIER = 5.0  # medians accepted of a plainly skewed positive column; a change of unit gives more
 LONG_TAIL = 15.0  # the same at a skewness above 1.5, which age never has and creatinine does
+CLEAR_OF_ZERO = 0.15  # of the median: a minimum above this shows that the column avoids 0
 ORIGIN = 2.0  # robust standard deviations behind the median, from which a heavy tail is a power
 HEAVY = 3.0  # standard errors by which the kurtosis must exceed the normal's
 EDGE = 7  # values that a normal column would have below the minimum, where that is a hard edge
@@ -44,8 +45,12 @@ def accepted(values: Array, units: int) -> tuple[float, float]:
     unit = max(most - middle, middle - least)  # in which no power overflows
     x = x / unit
     low, high = _bounds(x, least / unit, most / unit)
+    if low <= 0 < least and (least >= 10 or least % 1):  # a small count may yet be 0
+        low = max(low, _skewed_floor(x, least / unit))
     low, high = max(low * unit, -MAX_MAGNITUDE), min(high * unit, MAX_MAGNITUDE)
-    return -_round_up(-low, middle - low) + 0.0, _round_up(high, high - middle)
+    return -_round_up(
+        -low, min(middle - low, 4 * low) if low > 0 else middle - low
+    ) + 0.0, _round_up(high, high - middle)
 
 
 def _is_yes_no(ones: int, n: int) -> bool:
@@ -61,9 +66,6 @@ def _bounds(x: Array, least: float, most: float) -> tuple[float, float]:
     low = min(mean - WIDE * sd, middle - BEYOND * (middle - least))
     high = max(mean + WIDE * sd, middle + BEYOND * (most - middle))
     scale = float(x[3 * n // 4] - x[n // 4]) / 1.35 or sd
-    # A tail is short if its last twentieth is well inside the normal's, which is 2.06 out.
-    last = max(n // 20, 3)
-    short = min(middle - x[:last].mean(), x[-last:].mean() - middle) < 1.6 * scale
     power = heavy
     if least >= 0 and skew > 0.3:
         logs = np.log(x[np.searchsorted(x, 0, "right") :])
@@ -77,7 +79,7 @@ def _bounds(x: Array, least: float, most: float) -> tuple[float, float]:
     if power:
         high = max(high, middle + _power_tail(x - middle, scale))
         low = min(low, middle - _power_tail(middle - x[::-1], scale))
-    if least < 0 or (power and not short and least > 0):
+    if least < 0:
         return low, high
     # What was never negative stays so, unless a normal column would stray there.
     lowest = mean - _quantile(n) * sd
@@ -89,6 +91,14 @@ def _bounds(x: Array, least: float, most: float) -> tuple[float, float]:
         else min(FAR_ABOVE_ZERO * middle, mean - NARROW * sd, 0.8 * least)
     )
     return max(low, far if far > 0 else min(lowest, 0.0)), high
+
+
+def _skewed_floor(x: Array, least: float) -> float:
+    """A bound on the log scale, for a column that is plainly skewed and keeps well above 0."""
+    if _shape(x)[2] < HEAVY * sqrt(6 / len(x)) or least < CLEAR_OF_ZERO * x[len(x) // 2]:
+        return -MAX_MAGNITUDE
+    mean, sd, _, _ = _shape(np.log(x))
+    return min(exp(mean - WIDE * sd), least / 4)
 
 
 def _shape(x: Array) -> tuple[float, float, float, bool]:

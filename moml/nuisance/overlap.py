@@ -33,6 +33,11 @@ class Gap:
     cause: str
     patients: int = 0  # how many of the fitted rows are in the region
 
+    @property
+    def unrecorded(self) -> bool:
+        """Whether it goes by what is missing, which may follow from the arm."""
+        return any(one.question.kind == "missing" for one in self.region)
+
 
 @dataclass(frozen=True)
 class ColumnLimits:
@@ -76,10 +81,13 @@ class Overlap:
     def variables(self) -> list[str]:
         return variables_of(limit.region for limit in self.limits)
 
-    def unknown(self, data: Recorded) -> Array:
-        """Where a gap leaves a limit undecided."""
-        asked = {one.question for limit in self.limits for one in limit.region}
-        return np.any([np.isnan(one.of(data[one.variable])) for one in asked], axis=0)
+    def unknown(self, data: Recorded, n: int, k: int) -> Array:
+        """The patients for whom a missing value leaves it open whether some arm is offered."""
+        possible = np.zeros((n, k), dtype=bool)
+        for limit in self.limits:
+            ruled_out = np.any([one.negated().holds(data) for one in limit.region], axis=0)
+            possible[:, limit.arm] |= ~ruled_out
+        return (possible & ~in_gaps(self.limits, data, n, k)).sum(axis=1) > 0
 
     def allowed(self, data: Recorded, x: Array, eligible: Array) -> Array:
         """The eligible arms with overlap; all the eligible ones where none of them has it."""

@@ -18,7 +18,10 @@ from .endpoint import Endpoint, Request
 
 RIGHT_CENSORED = Node("keyword", "type", (Node("literal", "right"),))
 # Names under which 1 usually means no event. `cens` is not one: it usually marks events.
-SAYS_CENSORED = re.compile(r"cnsr|(?<!un)censor|alive|survived|(?<![a-z])living", re.I)
+SAYS_CENSORED = re.compile(
+    r"cnsr|(?<!un)(?<!not)(?<!not_)censor|alive|survived|(?<![a-z])living|(event|disease|relapse).?free$",
+    re.I,
+)
 CASTS = ("I", "as.numeric", "as.double", "as.integer", "as.logical", "as.character")
 
 

@@ -21,7 +21,7 @@ def about_fit(policy: Policy, refits: Refits) -> list[str]:
             "softer loss or standardize=True."
         )
     if problems := about_overlap(policy, refits, WIDESPREAD):
-        found.append(f"Lack of overlap. {' '.join(problems)} See fit.limits() and fit.summary().")
+        found.append(f"Lack of overlap. {' '.join(problems)}")
     return found + about_data(refits)
 
 
@@ -38,7 +38,7 @@ def about_overlap(policy: Policy, refits: Refits, least: float = 0.0) -> list[st
     rare = prepared.allowed & prepared.untried & (allocation.probabilities < floors(study))
     explained = [gap.arm for gap in allocation.gaps if gap not in policy.overlap.limits]
     return found + [
-        f"{count(n)} patients who are offered {study.labels[j]} had next to no chance of it, so "
+        f"Arm {study.labels[j]} is offered to {count(n)} who had next to no chance of it, so "
         "that part of its value rests on extrapolation."
         for j, n in enumerate(rare.sum(axis=0))
         if n and affected[j] and j not in explained
@@ -55,7 +55,9 @@ def _gaps(policy: Policy, gaps: list[Gap]) -> str:
     what = f"receive {arms}" if gap.cause == "given" else f"{followed} on {arms}"
     if gap in policy.overlap.limits:
         return f"{who} {what}, and are not offered {'it' if len(gaps) == 1 else 'them'}."
-    return f"{who} {what}, so that part of its value rests on extrapolation."
+    hint = " If the arms were randomised, say so with propensity='~ 1'."
+    hint *= gap.unrecorded and gap.cause == "given"
+    return f"{who} {what}, so that part of its value rests on extrapolation.{hint}"
 
 
 def about_data(refits: Refits) -> list[str]:

@@ -68,6 +68,8 @@ def limits(policy: Policy) -> list[str]:
     for arm, text in older.texts(reader) if older else []:
         barred.setdefault(arm, []).append(text)
     found += [f"{arm} is not offered if {', or if '.join(texts)}." for arm, texts in barred.items()]
+    asked = (one.question for limit in policy.overlap.limits for one in limit.region)
+    found += fills({one.variable: one.fill for one in asked})
     if barred and len({*barred, *reader.conditions}) == len(reader.labels):
         found.append("An arm is offered after all to a patient who would have none.")
     return found
@@ -91,7 +93,9 @@ def single_arms(policy: Policy, values: Values | None) -> tuple[list[str], list[
     shares = ""
     if values is not None and (part := np.flatnonzero(values.covered < 1).tolist()):
         limited = set(part)
-        shares = f" ({', '.join(f'{policy.arms[j]} {percent(values.covered[j])}' for j in part)})"
+        shares = (
+            f" ({'; '.join(f'arm {policy.arms[j]}: {percent(values.covered[j])}' for j in part)})"
+        )
     names = [f"All {arm}{'*' * (j in limited)}" for j, arm in enumerate(policy.arms)]
     note = f"* Only the patients who may have that arm{shares}; the rest follow the rule."
     return names, [note] * bool(limited)

@@ -37,6 +37,10 @@ def check(policy: Policy, allow_patient_data: bool) -> None:
 
 
 def write(path: str | PathLike[str], saved: Saved) -> None:
+    try:
+        One("Saved")(saved, {})
+    except ValueError as error:
+        raise MomlError(f"This rule cannot be saved, as it could not be loaded: {error}.") from None
     archive.write(path, _recorded(saved), FORMAT)
 
 

@@ -81,17 +81,21 @@ def test_completed_outcomes_are_unbiased_if_the_censoring_model_alone_is_right(e
 
 
 @pytest.mark.parametrize("lost", [0.4, 1])
-def test_no_arm_is_barred_for_missingness_in_a_trial(lost):
+@pytest.mark.parametrize("propensity", ["~ 1", None])
+def test_no_arm_is_barred_for_missingness_in_a_trial(lost, propensity):
     def truth(frame):
         return np.outer(frame.x1, [1, 1, 1]) + [0, 1, 0]
 
     data = trial(1500, truth=truth)
     gaps = (data.arm == "A") & (np.random.default_rng(1).random(1500) < lost)
     data["x1"] = data.x1.mask(gaps)
-    fit = moml("y ~ x1 + x2", data, treatment="arm", propensity="~ 1", missing="impute")
+    fit = moml("y ~ x1 + x2", data, treatment="arm", propensity=propensity, missing="impute")
     assert fit.limits().empty and (fit.predict() == "B").mean() > 0.97
     row = fit.value().loc["all B"]
-    assert abs(row.estimate - 1) < 2.5 * row.se < 0.2
+    assert abs(row.estimate - 1) < 0.15
+    assert (
+        row.se < 0.08 if propensity else "were randomised" in " ".join(str(fit.summary()).split())
+    )
 
 
 @pytest.mark.parametrize("timed", [False, True])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from inspect import signature
+from textwrap import wrap
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -46,7 +47,11 @@ def draw(fit: Analysis, kind: str, ax: Axes | None, options: Mapping[str, Any]) 
         ax.set_title(f"{subject} no covariate", loc="left", fontsize="medium")
     if kind in ("rule", "coef", "simplex") and limits:
         more = ["See limits() for the rest."] * (len(limits) > MOST_LIMITS)
-        lines = [style.plain(line, 70) for line in (*limits[:MOST_LIMITS], *more)]
+        lines = [
+            style.plain(part, 70)
+            for line in (*limits[:MOST_LIMITS], *more)
+            for part in wrap(line, 70)
+        ]
         ax.annotate(
             "\n".join(lines), (0.5, 0), (0, -4), xycoords=ax.xaxis.label,
             textcoords="offset points", ha="center", va="top", fontsize="small",

@@ -31,7 +31,7 @@ def printed_rule(fit: Analysis) -> Grid | Fields:
     shown = np.flatnonzero(np.r_[True, policy.rule.coef[1:].any(axis=1)])
     encoding = policy.reader.encodings[0].keep(shown[1:] - 1)
     filled = [source for source in encoding.sources if source.name in encoding.required]
-    notes = [*limits, *describe.fills({source.name: source.fill for source in filled})]
+    notes = list(dict.fromkeys([*limits, *describe.fills({s.name: s.fill for s in filled})]))
     if len(shown) > MOST_COEFFICIENTS:
         notes.append(f"This is NOT THE WHOLE RULE: coef() has {len(shown)} rows.")
     if learned := [f.expression.text for f in encoding.factors if 0 in f.expression.states]:
