@@ -18,6 +18,7 @@ from .regions import Aim, Finder
 
 FLOOR = 0.01  # a smaller chance counts as never
 CHANCE_GAPS = 1000  # chance alone would give a gap in fewer than one of so many studies
+TREND = 6.0  # the log likelihood ratio by which a gap must be emptier than a smooth propensity
 MOST_THIN = 3  # regions of low propensity for one arm; more could not be read
 LEAST_THIN = 0.005  # the smallest share of the patients in such a region, and never under ten
 SEEN_ELSEWHERE = 0.1  # a gap in follow-up is one arm's only if more are followed on the others
@@ -123,7 +124,7 @@ class GapSearch:
     def __init__(
         self, study: Study, asked: list[Question], data: Recorded, usable: Collection[str]
     ) -> None:
-        self.study, self.floor = study, floors(study)
+        self.study, self.data, self.floor = study, data, floors(study)
         own = [one for one in asked if one.variable in usable]
         lists = [own, asked] if len(own) < len(asked) else [own]
         self.finders = [Finder(one, data) for one in lists if one]
@@ -208,10 +209,8 @@ class GapSearch:
             size, count = members.sum(), hits[members].sum()
             if not 0 < size < left.sum() or count > most * size:
                 return False
-            # Each further condition is chosen among all questions, both ways, and some 20 cuts.
-            further = (len(region) - 1) * np.log(40 * self.questions)
             evidence = _evidence(count, size, hits[left].mean()) * self._independent(members)
-            return evidence > needed + further and (
+            return evidence > needed + self._price(region) and (
                 expected is None or self._beyond_a_trend(region, members, count, most, expected)
             )
 
@@ -223,16 +222,22 @@ class GapSearch:
     def _beyond_a_trend(
         self, region: Region, members: Array, count: float, most: float, expected: Array
     ) -> bool:
-        """Whether a region is a gap, and not just the thin end of a logistic trend.
+        """Whether a region is a gap, and not just a lucky corner at the thin end of a trend.
 
-        It is if its patients are all alike in it, are many, or had far fewer than the trend has.
+        It is if its patients are many, share one value, or had far fewer than the trend gives them.
         """
-        size, data = members.sum(), self.finders[0].data
-        answers = (one.question.of(data[one.question.variable])[members] for one in region)
-        if count + 3 <= most * size or 4 * size >= len(members) or not any(map(np.ptp, answers)):
+        size, asked = members.sum(), region[0].question
+        alike = len(region) == 1 and not np.ptp(asked.of(self.data[asked.variable])[members])
+        if alike or count + 3 * len(region) <= most * size or 4 * size >= len(members):
             return True
         mean = np.clip(expected[members].mean(), 1e-12, 1 - 1e-12)
-        return bool(np.isnan(mean) or (count < mean * size and _evidence(count, size, mean) > 6))
+        if np.isnan(mean):  # known for the arm received alone
+            return True
+        return count < mean * size and _evidence(count, size, mean) > TREND + self._price(region)
+
+    def _price(self, region: Region) -> float:
+        """Each further condition is chosen among all questions, both ways, and some 20 cuts."""
+        return (len(region) - 1) * np.log(40 * self.questions)
 
     def _independent(self, rows: Array) -> float:
         """The share of these rows that were assigned apart from the rest of their cluster."""

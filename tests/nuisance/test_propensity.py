@@ -124,3 +124,13 @@ def test_a_tight_bound_warns_and_keeps_the_standard_errors():
 def test_known_propensities_that_the_data_contradict_are_refused(propensity):
     with pytest.raises(MomlError, match="propensit"):
         moml(FORMULA, trial(300).assign(wrong=0.9), treatment="arm", propensity=propensity)
+
+
+def test_mild_confounding_gives_no_limits_on_noise():
+    limited = 0
+    for seed in range(60):
+        noise = pd.DataFrame(np.random.default_rng([seed, 1]).normal(size=(600, 8))).add_prefix("u")
+        data = trial(600, seed, confounding=0.7).drop(columns="chance").join(noise)
+        conditions = moml("y ~ .", data, treatment="arm", lam=1).limits().condition
+        limited += conditions.str.contains("u").any()
+    assert limited <= 1
