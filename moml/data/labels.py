@@ -73,13 +73,15 @@ def typed(x: Array) -> Array:
     if x.itemsize < 8:
         return np.concatenate([_shortest(x[rows]) for rows in blocks(len(x))])
     x = x.astype(np.float64, copy=False)
-    narrow = (x.view(np.uint64) + TEXT_ERROR) & (2**29 - 1) <= 2 * TEXT_ERROR
-    if not narrow.any() or not (narrow := narrow & (np.floor(x) < x)).any():
+    bits = x.view(np.uint64)
+    narrow = [(bits[b] + TEXT_ERROR) & (2**29 - 1) <= 2 * TEXT_ERROR for b in blocks(len(x))]
+    places = np.flatnonzero(np.concatenate(narrow))
+    if not len(places) or not len(places := places[np.floor(x[places]) < x[places]]):
         return x
     x = x.copy()
     with np.errstate(all="ignore"):
-        for rows in blocks(len(x)):
-            x[rows][narrow[rows]] = _unwidened(x[rows][narrow[rows]])
+        for b in blocks(len(places)):
+            x[places[b]] = _unwidened(x[places[b]])
     return x
 
 

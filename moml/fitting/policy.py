@@ -100,7 +100,8 @@ class Policy:
     def turned_away(self, table: Table, used: Collection[str], extrapolate: bool) -> Array:
         """The rows that are unlike any in the study. A miscoded column is refused, used or not."""
         for source in self.reader.encodings[0].sources:
-            if source.name not in used and source.name in table.headers:
+            coded = source.levels is not None or source.logical
+            if coded and source.name not in used and source.name in table.headers:
                 source.read(table)
         return self.reader.turned_away(table, used, extrapolate)
 

@@ -54,7 +54,12 @@ class Support:
         rows, words = np.zeros(table.n, dtype=bool), []
         for name in names:
             if name in self.ranges and name in table.headers:
-                values, (low, high) = numbers(table, name), self.ranges[name]
+                series, (low, high) = table.series(name), self.ranges[name]
+                if series.dtype == np.float64:  # nearly always settled without reading it as typed
+                    raw = series.to_numpy()
+                    if raw.min(initial=high) >= low and raw.max(initial=low) <= high:
+                        continue
+                values = numbers(table, name)
                 if (bad := (values < low) | (values > high)).any():
                     rows |= bad
                     words.append(
