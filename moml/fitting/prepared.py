@@ -105,7 +105,7 @@ class _Covariates:
 
     def __init__(self, reader: Reader, frame: pd.DataFrame, position: Array) -> None:
         self.reader, self.position = reader, position
-        self.data = recorded.read(reader, Table(frame), recorded.sources(reader))
+        self.data = recorded.read(reader, Table(frame), reader.sources)
 
     def search(self, study: Study) -> tuple[GapSearch, Array]:
         """The search, and the rows that it looks at."""

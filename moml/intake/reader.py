@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..data.schema import Variable
 from ..data.table import Table, Values, gaps
 from ..errors import MomlError, warn
 from ..formula.encoding import Encoding, design
@@ -107,6 +108,11 @@ class Reader:
     def z_terms(self) -> tuple[str, ...]:
         return tuple(column.term for encoding in self.encodings for column in encoding.columns)
 
+    @cached_property
+    def sources(self) -> dict[str, Variable]:
+        """Every covariate behind z, the rule's first."""
+        return {source.name: source for one in self.encodings for source in one.sources}
+
     @property
     def propensity_kind(self) -> str:
         return self.assignment.kind
@@ -147,7 +153,7 @@ class Reader:
 
     def covariates(self, table: Table) -> dict[str, Values]:
         """The columns behind z, with their gaps."""
-        return {s.name: s.read(table) for one in self.encodings for s in one.sources}
+        return {name: source.read(table) for name, source in self.sources.items()}
 
     def support_of(self, table: Table, units: int) -> Support:
         """What to keep of the fitted rows, which are `units` patients, to judge new ones by."""

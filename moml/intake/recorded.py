@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..data.conditions import Question, Recorded, questions
-from ..data.schema import Variable, describe
+from ..data.schema import describe
 from ..data.table import Table, Values, as_labels
 from ..errors import MomlError
 from ..formula.encoding import Encoding
@@ -26,17 +26,12 @@ def columns_of(encoding: Encoding) -> dict[str, Array]:
     return found
 
 
-def sources(reader: Reader) -> dict[str, Variable]:
-    """Every covariate of the fit, the rule's first."""
-    return {source.name: source for one in reader.encodings for source in one.sources}
-
-
 def read(reader: Reader, table: Table, names: Iterable[Any]) -> dict[str, Values]:
     """The named columns, as numbers or, where the formulas treat them so, as categories."""
     found: dict[str, Values] = {}
     if not (names := [table.name(name, "covariates") for name in names]):
         return found
-    known = sources(reader)
+    known = reader.sources
     categories = label_columns(f.expression for one in reader.encodings for f in one.factors)
     for name in names:
         values = (known.get(name) or describe(table, name)).read(table)
@@ -46,7 +41,7 @@ def read(reader: Reader, table: Table, names: Iterable[Any]) -> dict[str, Values
 
 def asked(reader: Reader, data: Recorded) -> list[Question]:
     """All that a condition can ask of these covariates."""
-    known = sources(reader)
+    known = reader.sources
     return [one for name in data for one in questions(name, data[name], known[name].fill)]
 
 

@@ -57,10 +57,15 @@ def uses(policy: Policy) -> str:
     return f"{scores}{listed(limiting)} in its limits"
 
 
+def eligibility(policy: Policy) -> list[str]:
+    """A sentence for each condition of `eligible=`."""
+    return [f"{arm} only if {text}." for arm, text in policy.reader.conditions.items()]
+
+
 def limits(policy: Policy) -> list[str]:
     """A sentence for each condition under which the rule holds an arm back."""
     reader, older = policy.reader, policy.overlap.by_columns
-    found = [f"{arm} only if {text}." for arm, text in reader.conditions.items()]
+    found = eligibility(policy)
     barred: dict[Any, list[str]] = {}
     for one in policy.overlap.limits:
         text = f"{in_words(one.region)} ({count(one.patients)} patients)"

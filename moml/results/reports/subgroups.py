@@ -94,7 +94,7 @@ def subgroups(fit: Analysis, names: Any) -> Subgroups:
     """The tables for the named columns; by default, for every covariate of the fit."""
     reader, refits = fit.policy.reader, fit.refits
     if names is None:
-        names = dict.fromkeys(name for one in reader.encodings for name in one.variables)
+        names = reader.sources
     prepared = refits.prepared
     chosen, weight = prepared.restore(refits.choice), prepared.restore(prepared.study.weight)
     groups = {reader.labels[j]: np.flatnonzero(chosen == j) for j in np.unique(chosen)}

@@ -156,7 +156,7 @@ class Tree(Displayed):
             for row in self.tidy().itertuples()
         )
         asked = (one.question for leaf in self._leaves for one in leaf.conditions)
-        notes = [f"{arm} only if {text}." for arm, text in policy.reader.conditions.items()]
+        notes = describe.eligibility(policy)
         notes += describe.fills({one.variable: one.fill for one in asked})
         if policy.overlap.limits:
             notes.append("The conditions include the rule's limits from lack of overlap.")
